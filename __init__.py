@@ -1,0 +1,1 @@
+"""Tabilet: unattended coding work, approved once and verified by the host."""

@@ -1,0 +1,42 @@
+"""The one error type that reaches a user, and the exit codes."""
+
+from enum import IntEnum
+
+
+class Exit(IntEnum):
+    OK = 0
+    INTERNAL = 1
+    USAGE = 2
+    CAP = 16
+    SETUP = 17
+    STALE = 18
+    LOCKED = 19
+    PROVIDER_HTTP = 20
+    PROVIDER_UNREACHABLE = 21
+    PROVIDER_UNUSABLE = 22
+    GATES = 24
+    REVIEW = 25
+    NO_LOCK = 26
+    INTERRUPTED = 130
+
+
+class Stop(Exception):
+    """Why Tabilet cannot go on and what mends it.
+
+    `then` holds the words after `tabilet` of the command that continues an open horizon.
+    """
+
+    def __init__(self, code: Exit, cause: str, mend: str = "", then: str = "resume") -> None:
+        super().__init__(cause)
+        self.code, self.cause, self.mend, self.then = code, cause, mend, then
+
+
+class Refusal(Exception):
+    """A fault that the model can mend: it becomes a tool's result, and the conversation goes on.
+
+    `kind` and `reason` name the fault without its details, so that lessons can count it.
+    """
+
+    def __init__(self, text: str, kind: str = "call", reason: str = "") -> None:
+        super().__init__(text)
+        self.text, self.kind, self.reason = text, kind, reason

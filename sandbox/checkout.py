@@ -1,0 +1,153 @@
+"""A folder of checked-out files that commands may have changed: surveying, cleaning, staging, resetting."""
+
+import contextlib
+import os
+import shutil
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..errors import Refusal
+from .git import Git, nul_joined
+from .hazards import Scan, remove, scan, unfit_to_stage
+
+
+@dataclass(frozen=True)
+class Survey:
+    """How the files differ from the index. A folder's name ends in a slash."""
+
+    modified: list[str]
+    untracked: list[str]
+    ignored: list[str]
+    self_ignoring: list[str]
+    empty_folders: list[str]
+
+    @property
+    def changed(self) -> list[str]:
+        return self.modified + self.untracked
+
+
+class Hazardous(Refusal):
+    def __init__(self, hazards: dict[str, str]) -> None:
+        listed = "\n".join(f"- {path[:200]}: {what}" for path, what in list(hazards.items())[:20])
+        text = f"The working copy holds things that the host will not accept. Remove or undo them:\n{listed}"
+        super().__init__(text, "hazard", f"left {next(iter(hazards.values()))}")
+        self.hazards = hazards
+
+
+class Checkout:
+    """Its index holds file times only for files that Git wrote, so a command cannot disguise a change."""
+
+    def __init__(self, root: Path, git_dir: Path, index: Path) -> None:
+        self.root, self.index = root, index
+        self.git = Git(root, git_dir).using(GIT_INDEX_FILE=str(index))
+        self.staged = self.git.using(GIT_INDEX_FILE=f"{index}.staged")
+        self.mount_points: Sequence[str] = ()
+        self._mount_inodes: dict[str, int] = {}
+
+    def survey(self) -> Survey:
+        found = scan(self.root)
+        if found.hazards:
+            self._remove_ignored_hazards(found)
+        options = ("--porcelain", "-z", "-uall", "--ignored=matching", "--no-renames", "--ignore-submodules=all")
+        modified, untracked, ignored = list[str](), list[str](), list[str]()
+        for entry in self.git.fields("status", *options):
+            if entry[1] != " ":
+                {"?": untracked, "!": ignored}.get(entry[1], modified).append(entry[3:])
+        if unfit := {path: why for path in modified + untracked if (why := unfit_to_stage(self.root / path))}:
+            raise Hazardous(unfit)
+        hidden = sorted(set(found.ignore_files) & set(ignored))
+        self_ignoring = [path for path, source in self.ignore_sources(hidden).items() if path == source]
+        return Survey(modified, untracked, ignored, self_ignoring, found.empty_folders)
+
+    def _remove_ignored_hazards(self, found: Scan) -> None:
+        """Tests leave sockets and repositories in ignored folders. Those go, as they would before any gate."""
+        # Git would hang on a pipe in place of a rules file, so then it cannot even be asked.
+        if not any(path.endswith((".gitignore", ".gitattributes")) for path in found.hazards):
+            holders = {path: path[:-4] if path.lower().endswith("/.git") else path for path in found.hazards}
+            ignored = self.ignore_sources(holders.values())
+            for path in [path for path, holder in holders.items() if holder in ignored]:
+                remove(self.root / path)
+                del found.hazards[path]
+        if found.hazards:
+            raise Hazardous(found.hazards)
+
+    def ignore_sources(self, paths: Iterable[str]) -> dict[str, str]:
+        """For each of the paths that is ignored, the file whose rule ignores it."""
+        if not (listed := nul_joined(f"./{path}" for path in paths)):
+            return {}
+        git = self.git.using(GIT_LITERAL_PATHSPECS="0")
+        fields = git.fields("check-ignore", "-v", "-z", "--stdin", stdin=listed, accept=(0, 1))
+        rules = zip(fields[::4], fields[2::4], fields[3::4], strict=True)
+        return {path[2:]: source for source, pattern, path in rules if not pattern.startswith("!")}
+
+    def survey_by_force(self, quarantine: Path | None = None) -> Survey:
+        """Survey after clearing hazards away: into `quarantine` where they may hold work, else for good."""
+        while True:
+            try:
+                return self.survey()
+            except Hazardous as refusal:
+                for path in (self.root / name for name in refusal.hazards):
+                    if not path.is_symlink() and path.lstat().st_mode & 0o600 != 0o600:
+                        path.chmod(0o700 if path.is_dir() else 0o600)
+                    elif path.is_dir() and not path.lstat().st_mode & 0o100:
+                        path.chmod(0o700)
+                    elif quarantine:
+                        quarantine.mkdir(exist_ok=True)
+                        path.rename(quarantine / f"{os.urandom(4).hex()}-{path.name[:200]}")
+                    else:
+                        remove(path)
+
+    def discard(self, paths: Iterable[str]) -> None:
+        """Delete paths and the folders that this leaves empty. Mount points stay, or containers would lose them."""
+        for name in (path.removesuffix("/") for path in paths):
+            path = self.root / name
+            holds_mount = any(f"{point}/".startswith(f"{name}/") for point in self.mount_points)
+            if holds_mount and path.is_dir() and not path.is_symlink():
+                self.discard(f"{name}/{child}" for child in os.listdir(path))
+                continue
+            remove(path)
+            for parent in Path(name).parents[:-1]:
+                if parent.as_posix() in self.mount_points or not _remove_if_empty(self.root / parent):
+                    break
+
+    def stage(self, paths: Iterable[str]) -> str:
+        """The tree of the index with these paths as they are on disk. It stays readable through `staged`."""
+        staged_index = Path(self.staged.variables["GIT_INDEX_FILE"])
+        staged_index.unlink(missing_ok=True)
+        if self.index.exists():
+            shutil.copy2(self.index, staged_index)
+        present, gone = list[str](), list[str]()
+        for name in paths:
+            path = self.root / name
+            real = os.path.realpath(path.parent) == str(path.parent) and (path.is_symlink() or path.is_file())
+            (present if real else gone).append(name)
+        for names, options in ((gone, ["--force-remove"]), (present, ["--add", "--replace"])):
+            if names:
+                self.staged.run("update-index", *options, "-z", "--stdin", stdin=nul_joined(names))
+        return self.staged.line("write-tree")
+
+    def force_to(self, tree: str) -> None:
+        """Make the files exactly `tree`, discarding all else."""
+        survey = self.survey_by_force()
+        self.discard(survey.untracked + survey.ignored + survey.empty_folders)
+        self.git.run("read-tree", "--reset", "-u", tree)
+
+    def restore_mount_points(self) -> bool:
+        """Create missing mount points. True if one was moved, which detaches it in containers already started."""
+        moved = False
+        for name in self.mount_points:
+            path = self.root / name
+            if os.path.realpath(path) != str(path) or any(part.is_file() for part in (path, *path.parents)):
+                raise Hazardous({name: "a mount point that a file or a symbolic link has displaced"})
+            moved |= not path.is_dir() or self._mount_inodes.get(name) != path.stat().st_ino
+            path.mkdir(parents=True, exist_ok=True)
+            self._mount_inodes[name] = path.stat().st_ino
+        return moved
+
+
+def _remove_if_empty(folder: Path) -> bool:
+    with contextlib.suppress(OSError):
+        folder.rmdir()
+        return True
+    return False

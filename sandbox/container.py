@@ -1,0 +1,168 @@
+"""One container's life: started empty, given one command, stopped, removed."""
+
+import contextlib
+import os
+import secrets
+import select
+import shlex
+import socket
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import docker.errors
+
+from ..errors import Exit, Stop
+from .capture import Capture
+from .disk import DiskGuard
+from .engine import Engine
+from .spec import FILE_BYTES, MEMORY_BYTES, PROCESSES
+
+OUTPUT_BYTES = 256 << 20
+POLL_SECONDS = 0.05
+KILLED, FILE_TOO_LARGE = 137, 153
+
+
+@dataclass(frozen=True)
+class Result:
+    """A non-zero status is a result. `cause` says why a command was cut short or what limit it met."""
+
+    status: int
+    output: bytes
+    seconds: float
+    cause: str = ""
+
+
+def _command_line(token: str, argv: Sequence[str]) -> bytes:
+    # PID 1 reads one line, so a line break travels as a reference to its `nl` variable.
+    return (shlex.join([token, *argv]).replace("\n", "'\"$nl\"'") + "\n").encode()
+
+
+def _limit_met(status: int, tail: bytes) -> str:
+    if status == FILE_TOO_LARGE or b"File size limit exceeded" in tail or b"File too large" in tail:
+        return f"a file reached the size limit of {FILE_BYTES >> 30} GiB"
+    if any(sign in tail for sign in (b"Cannot fork", b"can't fork", b"Resource temporarily unavailable")):
+        return f"it may have reached the limit of {PROCESSES} processes and threads"
+    return ""
+
+
+class Container:
+    def __init__(self, engine: Engine, spec: dict[str, Any]) -> None:
+        self._engine = engine
+        self._status: int | None = None
+        with engine.answering():
+            created = engine.api.create_container_from_config(spec)
+            self.id: str = created["Id"]
+            _refuse_dropped_limits(created.get("Warnings") or [])
+            attached = engine.api.attach_socket(self.id, {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1})
+            self._socket = socket.socket(fileno=os.dup(attached.fileno()))
+            self._socket.settimeout(30)
+            engine.api.start(self.id)
+
+    @property
+    def waiting(self) -> bool:
+        """An unused container is silent, so anything to read means that it has ended."""
+        return not self._readable(0)
+
+    def _readable(self, seconds: float) -> bool:
+        poll = select.poll()
+        poll.register(self._socket, select.POLLIN)
+        return bool(poll.poll(seconds * 1000))
+
+    def _send(self, data: bytes) -> None:
+        with contextlib.suppress(OSError):  # a dead container shows as the end of its output
+            self._socket.sendall(data)
+
+    def run(self, argv: Sequence[str], seconds: float, disk: DiskGuard, *, verified: bool) -> Result:
+        """Run the container's one command. Unless `verified`, the status is PID 1's, which a command can forge."""
+        token = secrets.token_hex(12)
+        capture, began = Capture(token.encode()), time.monotonic()
+        disk.arm()
+        self._send(_command_line(token, argv))
+        cause = self._follow(capture, began + seconds, seconds, disk)
+        took, output = time.monotonic() - began, capture.output()
+        status = KILLED if capture.reported is None else capture.reported
+        if disk.breached():
+            self.stop()
+            disk.release_reserve()
+            status, cause = KILLED, "stopped because it was filling the disk; delete what it wrote"
+        elif cause:
+            self.stop()
+        elif verified or status == KILLED or b"Killed" in output[-4096:]:
+            status = self.stop()
+            if self._ran_out_of_memory():
+                cause = f"a process was killed at the memory limit of {MEMORY_BYTES >> 30} GiB"
+            elif capture.reported is None:
+                cause = "its container ended before the command did"
+        return Result(status, output, took, cause or _limit_met(status, output[-4096:]))
+
+    def _follow(self, capture: Capture, deadline: float, seconds: float, disk: DiskGuard) -> str:
+        next_poll = time.monotonic() + POLL_SECONDS
+        while capture.reported is None:
+            if self._readable(POLL_SECONDS):
+                data = b""
+                with contextlib.suppress(ConnectionError):
+                    data = self._socket.recv(1 << 18)
+                if not data:
+                    break
+                capture.feed(data)
+            if capture.reported is None and (now := time.monotonic()) >= next_poll:
+                next_poll = now + POLL_SECONDS
+                if now >= deadline:
+                    return f"timed out after {seconds:.0f} s"
+                if capture.size > OUTPUT_BYTES:
+                    return f"stopped after printing more than {OUTPUT_BYTES >> 20} MiB of output"
+                if disk.breached():
+                    break
+                self._send(b"\n")  # wakes a PID 1 that missed its child's signal
+        return ""
+
+    def _ran_out_of_memory(self) -> bool:
+        with self._engine.answering():
+            return bool(self._engine.api.inspect_container(self.id)["State"]["OOMKilled"])
+
+    def stop(self) -> int:
+        """End the container, and return the engine's exit status once nothing in it runs."""
+        if self._status is None:
+            self._send(b"stop\n")
+            with self._engine.answering():
+                try:
+                    self._status = self._wait()
+                except docker.errors.NotFound:
+                    self._status = KILLED
+        return self._status
+
+    def _wait(self) -> int:
+        # The engine reports an exit only once its output has been taken, so drain the stream first.
+        deadline = time.monotonic() + 0.5
+        with contextlib.suppress(ConnectionError):
+            while self._readable(max(0, deadline - time.monotonic())) and self._socket.recv(1 << 18):
+                if time.monotonic() > deadline:
+                    break
+        self.hang_up()
+        if time.monotonic() > deadline:
+            with contextlib.suppress(docker.errors.APIError):  # it has stopped meanwhile
+                self._engine.api.kill(self.id)
+        return int(self._engine.api.wait(self.id, timeout=60)["StatusCode"])
+
+    def hang_up(self) -> None:
+        """Close the stream, which PID 1 takes as the order to exit."""
+        with contextlib.suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)
+        self._socket.close()
+
+    def remove(self) -> None:
+        self.hang_up()
+        with contextlib.suppress(docker.errors.DockerException, OSError):  # the monitor has the last word
+            self._engine.api.remove_container(self.id, v=True, force=True)
+
+
+def _refuse_dropped_limits(warnings: Sequence[str]) -> None:
+    for warning in warnings:
+        if any(limit in warning.lower() for limit in ("memory limit", "swap limit", "pids limit")):
+            raise Stop(
+                Exit.SETUP,
+                f"The engine would drop a resource limit: {warning}",
+                "Enable the memory and pids cgroup controllers (for rootless Docker, delegate them under cgroup v2).",
+            )

@@ -1,0 +1,163 @@
+"""Finds the local engine, checks that it can isolate commands, and keeps its cleanup monitor."""
+
+import contextlib
+import hashlib
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import docker
+import docker.errors
+from docker.utils import version_lt
+
+from ..errors import Exit, Stop
+from . import monitor
+from .owner import is_dead, this_owner
+
+DEFAULT_SOCKET = Path("/var/run/docker.sock")
+USE_SOCKET_FLAG = "name a local Unix socket with `--engine-socket PATH`"
+
+
+@dataclass(frozen=True)
+class Image:
+    id: str
+    environment: tuple[str, ...]
+    volumes: tuple[str, ...]
+    labels: dict[str, str]
+
+
+def _context_socket() -> Path | None:
+    # The SDK would fall back to the default engine in silence on a context that it cannot read.
+    folder = Path(os.environ.get("DOCKER_CONFIG") or Path.home() / ".docker")
+    if not (folder / "config.json").exists():
+        return None
+    try:
+        name = json.loads((folder / "config.json").read_bytes()).get("currentContext") or "default"
+        if name == "default":
+            return None
+        meta = folder / "contexts/meta" / hashlib.sha256(name.encode()).hexdigest() / "meta.json"
+        host: str = json.loads(meta.read_bytes())["Endpoints"]["docker"]["Host"]
+    except (OSError, ValueError, KeyError, AttributeError) as error:
+        raise Stop(
+            Exit.SETUP,
+            f"The current Docker context in {folder} cannot be read: {error}.",
+            f"Run `docker context use default`, or {USE_SOCKET_FLAG}.",
+        ) from error
+    if not host.startswith("unix://"):
+        raise Stop(
+            Exit.SETUP,
+            f"The Docker context {name!r} is a remote engine.",
+            f"Run `docker context use default`, or {USE_SOCKET_FLAG}.",
+        )
+    return Path(host.removeprefix("unix://"))
+
+
+def find_socket(chosen: str | None) -> Path:
+    if chosen:
+        return Path(chosen.removeprefix("unix://")).absolute()
+    for variable in ("DOCKER_HOST", "DOCKER_CONTEXT"):
+        if os.environ.get(variable):
+            raise Stop(
+                Exit.SETUP,
+                f"{variable} is set, and Tabilet uses only a local engine.",
+                f"Run `unset {variable}`, or {USE_SOCKET_FLAG}.",
+            )
+    rootless = Path(os.environ.get("XDG_RUNTIME_DIR") or f"/run/user/{os.getuid()}") / "docker.sock"
+    usable = (path for path in (DEFAULT_SOCKET, rootless) if os.access(path, os.W_OK))
+    return _context_socket() or next(usable, DEFAULT_SOCKET)
+
+
+class Engine:
+    """A checked connection. Inside `with`, a monitor removes its containers however this process ends."""
+
+    def __init__(self, chosen_socket: str | None = None) -> None:
+        self.socket = find_socket(chosen_socket)
+        self.owner = this_owner()
+        with self.answering():
+            self.api = docker.APIClient(f"unix://{self.socket}", version="auto", timeout=60)
+            self.api.trust_env = False
+            info = self.api.info()
+        self.version = str(info.get("ServerVersion"))
+        self.cpus = int(info["NCPU"])
+        self._security = " ".join(info.get("SecurityOptions") or [])
+        if version_lt(self.api.api_version, "1.40"):
+            raise Stop(
+                Exit.SETUP,
+                f"Engine {self.version} cannot make non-recursive bind mounts.",
+                "Upgrade to Docker Engine 19.03 or later.",
+            )
+
+    def uses(self, feature: str) -> bool:
+        """Whether the engine runs with `rootless`, `userns` or `selinux`."""
+        return f"name={feature}" in self._security
+
+    @contextlib.contextmanager
+    def answering(self) -> Iterator[None]:
+        """Turn the SDK's failures into a stop that says what to do."""
+        try:
+            yield
+        except docker.errors.APIError as error:
+            raise Stop(
+                Exit.SETUP, f"The engine refused a request: {error.explanation}", "Run `tabilet doctor`."
+            ) from error
+        except (docker.errors.DockerException, OSError) as error:
+            if self.socket.exists() and not os.access(self.socket, os.W_OK):
+                raise Stop(
+                    Exit.SETUP,
+                    f"You may not use the engine's socket {self.socket}.",
+                    "Run `sudo usermod -aG docker $USER` and log in again, or use rootless Docker.",
+                ) from error
+            raise Stop(
+                Exit.SETUP,
+                f"No Docker engine answers at {self.socket}.",
+                f"Start one (`sudo systemctl start docker`), or {USE_SOCKET_FLAG}.",
+            ) from error
+
+    def find_image(self, name: str) -> Image | None:
+        with self.answering():
+            try:
+                found = self.api.inspect_image(name)
+            except docker.errors.NotFound:
+                return None
+        config = found.get("Config") or {}
+        return Image(
+            found["Id"],
+            tuple(config.get("Env") or ()),
+            tuple(config.get("Volumes") or ()),
+            config.get("Labels") or {},
+        )
+
+    def image(self, name: str) -> Image:
+        if found := self.find_image(name):
+            return found
+        raise Stop(
+            Exit.SETUP,
+            f"The image {name} is not on this machine, and a horizon never pulls one.",
+            f"Run `docker pull {name}`, or build one for the project with `tabilet image build`.",
+        )
+
+    def __enter__(self) -> Self:
+        with self.answering():
+            monitor.remove_owned(str(self.socket), is_dead)
+        self._monitor = subprocess.Popen(
+            [sys.executable, "-I", "-S", monitor.__file__, self.socket, self.owner],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            cwd="/",
+            env={name: value for name, value in os.environ.items() if name == "LD_LIBRARY_PATH"},
+            start_new_session=True,
+        )
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._monitor.communicate(monitor.ALL_STARTED)
+        if self._monitor.returncode:  # it was killed, so its job falls to us
+            with contextlib.suppress(OSError):
+                monitor.remove_owned(str(self.socket), self.owner.__eq__)
+        self.api.close()

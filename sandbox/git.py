@@ -1,0 +1,197 @@
+"""The Git gateway: the only place that starts Git, and it never lets Git start anything else."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import tempfile
+import threading
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import IO, Self
+
+from ..errors import Exit, Stop
+
+OLDEST_VERSION = (2, 32)
+INERT = {
+    "core.hooksPath": os.devnull,
+    "core.fsmonitor": "",
+    "core.untrackedCache": "false",
+    "core.quotePath": "false",
+    "core.fsync": "committed",
+    "commit.gpgSign": "false",
+    "log.showSignature": "false",
+    "merge.verifySignatures": "false",
+    "merge.autoStash": "false",
+    "gc.auto": "0",
+    "maintenance.auto": "false",
+    "submodule.recurse": "false",
+    "diff.autoRefreshIndex": "false",
+}
+PLAIN_DIFF = ("--no-ext-diff", "--no-textconv", "--no-color", "--no-renames", "--ignore-submodules=all")
+
+
+class GitFailed(Stop):
+    def __init__(self, command: str, said: str) -> None:
+        super().__init__(Exit.SETUP, f"git {command} failed: {said}", "Mend what Git reports.")
+        self.said = said
+
+
+def nul_joined(paths: Iterable[str]) -> bytes:
+    return b"".join(os.fsencode(path) + b"\0" for path in paths)
+
+
+@dataclass(frozen=True)
+class Git:
+    """Git for one work tree. Only a `personal` one reads the user's global and system settings."""
+
+    tree: Path
+    git_dir: Path | None
+    personal: bool = False
+    settings: Mapping[str, str] = field(default_factory=dict)
+    variables: Mapping[str, str] = field(default_factory=dict)
+
+    def using(self, **variables: str) -> Self:
+        return replace(self, variables={**self.variables, **variables})
+
+    def _environment(self) -> dict[str, str]:
+        inherited = ("PATH", "TZ", *(("HOME", "XDG_CONFIG_HOME", "SUDO_UID") if self.personal else ()))
+        settings = INERT | dict(self.settings)
+        environment = {name: os.environ[name] for name in inherited if name in os.environ} | {
+            "LC_ALL": "C.UTF-8",
+            "GIT_LITERAL_PATHSPECS": "1",
+            "GIT_OPTIONAL_LOCKS": "0",
+            "GIT_NO_LAZY_FETCH": "1",
+            "GIT_NO_REPLACE_OBJECTS": "1",
+            "GIT_ALLOW_PROTOCOL": "none",
+            "GIT_TERMINAL_PROMPT": "0",
+            "GIT_CONFIG_COUNT": str(len(settings)),
+        }
+        for number, (key, value) in enumerate(settings.items()):
+            environment |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+        if not self.personal:
+            environment |= {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1", "GIT_ATTR_NOSYSTEM": "1"}
+        return environment | dict(self.variables)
+
+    def run(
+        self,
+        *args: str,
+        stdin: bytes | IO[bytes] = b"",
+        stdout: IO[bytes] | None = None,
+        accept: tuple[int, ...] = (0,),
+        seconds: float = 600,
+        most_bytes: int = -1,
+    ) -> bytes:
+        """Run Git in a session of its own, so that a signal to ours cannot cut a write short."""
+        place = [f"--git-dir={self.git_dir}", f"--work-tree={self.tree}"] if self.git_dir else []
+        with tempfile.TemporaryFile() as errors, _as_file(stdin) as source:
+            try:
+                process = subprocess.Popen(
+                    ["git", "--no-pager", *place, *args],
+                    stdin=source,
+                    stdout=stdout or subprocess.PIPE,
+                    stderr=errors,
+                    cwd=self.tree,
+                    env=self._environment(),
+                    start_new_session=True,
+                )
+            except FileNotFoundError as error:
+                raise Stop(Exit.SETUP, f"{error.filename} was not found.", "Install Git 2.32 or later.") from error
+            timer = threading.Timer(seconds, _kill, (process,))
+            timer.daemon = True
+            timer.start()
+            with process:
+                output = process.stdout.read(most_bytes) if process.stdout else b""
+                if cut := len(output) == most_bytes:
+                    _kill(process)
+            timer.cancel()
+            if cut or process.returncode in accept:
+                return output
+            if process.returncode == -signal.SIGKILL:
+                raise GitFailed(args[0], f"it was stopped; the time limit is {seconds:g} s")
+            errors.seek(0)
+            raise GitFailed(args[0], errors.read(4000).decode(errors="replace").strip())
+
+    def line(self, *args: str, stdin: bytes = b"", accept: tuple[int, ...] = (0,)) -> str:
+        return os.fsdecode(self.run(*args, stdin=stdin, accept=accept)).removesuffix("\n")
+
+    def fields(self, *args: str, stdin: bytes = b"", accept: tuple[int, ...] = (0,)) -> list[str]:
+        """The output of a command run with `-z`."""
+        return os.fsdecode(self.run(*args, stdin=stdin, accept=accept)).split("\0")[:-1]
+
+    def resolve(self, name: str) -> str:
+        """The object that `name` stands for, or "" if there is none."""
+        return self.line("rev-parse", "--quiet", "--verify", "--end-of-options", name, accept=(0, 1))
+
+    def tree_of(self, commit: str) -> str:
+        """A tree-ish for a commit, where "" is the start of a repository that has none."""
+        return commit or self.line("hash-object", "-w", "-t", "tree", "--stdin")
+
+    def diff(self, old: str, new: str, *paths: str, most_bytes: int = 8 << 20) -> str:
+        # Without attributes, so that `-diff` cannot hide a change from its reader.
+        with tempfile.TemporaryDirectory() as nowhere:
+            bare = replace(self, tree=Path(nowhere)).using(GIT_INDEX_FILE=f"{nowhere}/index")
+            output = bare.run("diff-tree", "-p", *PLAIN_DIFF, self.tree_of(old), new, "--", *paths, most_bytes=most_bytes)
+        return output.decode(errors="replace") + ("\n[the diff is cut here]\n" if len(output) == most_bytes else "")
+
+    def changes(self, old: str, new: str) -> list["Change"]:
+        fields = self.fields("diff-tree", "-r", "-z", "--no-renames", self.tree_of(old), new)
+        return [Change(path, *meta[1:].split()[:4]) for meta, path in zip(fields[::2], fields[1::2], strict=True)]
+
+    def filtered(self, paths: bytes, drivers: Iterable[str]) -> dict[str, str]:
+        """Which of the NUL-joined paths select one of these filter drivers."""
+        if not (wanted := set(drivers)):
+            return {}
+        fields = self.fields("check-attr", "-z", "--stdin", "filter", stdin=paths)
+        return {path: driver for path, driver in zip(fields[::3], fields[2::3], strict=True) if driver in wanted}
+
+    def receive(self, source: "Git", commit: str, *, known: str = "", tags: Iterable[str] = ()) -> None:
+        """Copy a commit and its history from `source`, and no other object. No transport is involved."""
+        wanted = "\n".join([commit, *tags, *([f"^{known}"] if known else []), ""]).encode()
+        with tempfile.TemporaryFile(dir=self.git_dir) as pack:
+            options = ("--revs", "--stdout", "--quiet", "--delta-base-offset", "--missing=allow-promisor")
+            source.run("pack-objects", *options, stdin=wanted, stdout=pack)
+            small = pack.tell() < 1 << 18
+            pack.seek(0)
+            self.run(*(("unpack-objects", "-q") if small and known else ("index-pack", "--stdin")), stdin=pack)
+
+
+@dataclass(frozen=True)
+class Change:
+    path: str
+    old_mode: str
+    new_mode: str
+    old_blob: str
+    new_blob: str
+
+    @property
+    def added(self) -> bool:
+        return self.old_mode == "000000"
+
+    @property
+    def deleted(self) -> bool:
+        return self.new_mode == "000000"
+
+
+def _kill(process: "subprocess.Popen[bytes]") -> None:
+    with contextlib.suppress(ProcessLookupError):
+        os.killpg(process.pid, signal.SIGKILL)
+
+
+def _as_file(stdin: bytes | IO[bytes]) -> contextlib.AbstractContextManager[IO[bytes] | int]:
+    if not isinstance(stdin, bytes):
+        return contextlib.nullcontext(stdin)
+    if not stdin:
+        return contextlib.nullcontext(subprocess.DEVNULL)
+    file = tempfile.TemporaryFile()  # noqa: SIM115 - the caller closes it
+    file.write(stdin)
+    file.seek(0)
+    return file
+
+
+def git_version() -> str:
+    version = Git(Path("/"), None).line("version").split()[2]
+    if tuple(map(int, version.split(".")[:2])) < OLDEST_VERSION:
+        raise Stop(Exit.SETUP, f"Git {version} is too old.", "Install Git 2.32 or later.")
+    return version

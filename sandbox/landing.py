@@ -1,0 +1,124 @@
+"""Landing and recovery refs: a horizon's only writes to the user's repository."""
+
+import contextlib
+import os
+import time
+from pathlib import Path
+
+import psutil
+
+from ..errors import Exit, Stop
+from .git import Change, Git, GitFailed, nul_joined
+from .repository import Repository
+
+RECOVERY_REFS = "refs/tabilet/recovery"
+CONTINUE = "recover --continue"
+
+
+def branch_moved(branch: str) -> Stop:
+    return Stop(
+        Exit.STALE,
+        f"The branch {branch} has moved since the horizon's last commit.",
+        "Look at the new commits and adopt them.",
+        CONTINUE,
+    )
+
+
+def _in_the_way(cause: str, mend: str) -> Stop:
+    return Stop(Exit.REVIEW, f"The commit cannot land: {cause}", mend, CONTINUE)
+
+
+def has_landed(repository: Repository, branch: str, commit: str) -> bool:
+    tip = repository.tip(branch)
+    if not tip or tip == commit:
+        return tip == commit
+    known = repository.git.resolve(f"{commit}^{{commit}}")
+    return bool(known) and repository.git.line("merge-base", commit, tip, accept=(0, 1)) == commit
+
+
+def land(repository: Repository, source: Git, branch: str, old: str, new: str) -> None:
+    """Move `branch` from `old` to `new`, never over anything of the user's."""
+    repository.reload()
+    git, ref = repository.git, f"refs/heads/{branch}"
+    if repository.tip(branch) != old:
+        raise branch_moved(branch)
+    git.receive(source, new, known=old)
+    current = repository.branch()
+    if (operation := repository.operation()) and current in (branch, ""):
+        raise _in_the_way(f"a {operation} is under way.", "Finish or abort it.")
+    try:
+        if current == branch:
+            _refuse_to_cover(repository, git.changes(old, new))
+            git.run("merge", "--quiet", "--ff-only", "--no-overwrite-ignore", "--no-stat", new)
+        elif f"branch {ref}" in git.line("worktree", "list", "--porcelain").splitlines():
+            raise _in_the_way(f"{branch} is checked out in another worktree.", "Switch that worktree to another branch.")
+        else:
+            git.run("update-ref", "-m", "tabilet: land", ref, new, old)
+    except GitFailed as failure:
+        if repository.tip(branch) != old:
+            raise branch_moved(branch) from failure
+        raise _in_the_way(failure.said, "Commit, stash or move what is in the way.") from failure
+
+
+def _refuse_to_cover(repository: Repository, changes: list[Change]) -> None:
+    # Git's own check passes over ignored files on a branch's first commit.
+    for change in changes:
+        path = repository.root / change.path
+        taken = change.added and (path.is_symlink() or path.is_file())
+        if taken and not repository.git.run("ls-files", "--", change.path):
+            raise _in_the_way(f"it would overwrite your file {change.path}.", "Move that file away.")
+
+
+def _git_at_work(root: Path) -> bool:
+    for process in psutil.process_iter(["name", "cwd", "status"]):
+        name, folder = process.info["name"] or "", process.info["cwd"]
+        if name.startswith("git") and folder and Path(folder).is_relative_to(root):
+            with contextlib.suppress(psutil.Error):
+                # A pager or a `cat-file --batch` of an editor's may live for hours, and holds no lock.
+                if not {"cat-file", "log", "fsmonitor--daemon"} & set(process.cmdline()):
+                    return True
+    return False
+
+
+def finish_interrupted(repository: Repository, branch: str, old: str, new: str) -> None:
+    """Clear what a killed landing left, so that `land` can complete it. The user's own edits stay."""
+    deadline = time.monotonic() + 10
+    while _git_at_work(repository.root):
+        if time.monotonic() > deadline:
+            raise _in_the_way("a Git process is at work in the project.", "Let it finish.")
+        time.sleep(0.05)
+    git = repository.git
+    if not git.resolve(f"{new}^{{commit}}"):
+        return
+    arrived = []
+    if repository.branch() == branch and repository.tip(branch) == old:
+        staged = {entry.split("\t", 1)[1]: entry.split()[1] for entry in git.fields("ls-files", "--stage", "-z")}
+        for change in git.changes(old, new):
+            nothing = "0" * len(change.new_blob)
+            on_disk = _blob_on_disk(git, repository.root / change.path) or nothing
+            versions = (change.old_blob, change.new_blob)
+            if on_disk not in (*versions, nothing) or staged.get(change.path, nothing) not in versions:
+                raise _in_the_way(
+                    f"your {change.path} matches neither its old nor its new version.",
+                    "Commit, stash or move that change.",
+                )
+            if on_disk == change.new_blob:
+                arrived.append(change.path)
+    for lock in ("index", "HEAD", "ORIG_HEAD", f"refs/heads/{branch}"):
+        (repository.git_dir / f"{lock}.lock").unlink(missing_ok=True)
+    if arrived:
+        git.run("update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=nul_joined(arrived))
+
+
+def _blob_on_disk(git: Git, path: Path) -> str:
+    if path.is_symlink():
+        return git.line("hash-object", "--stdin", stdin=os.fsencode(os.readlink(path)))
+    return git.line("hash-object", "--", str(path)) if path.is_file() else ""
+
+
+def keep_under_ref(repository: Repository, source: Git, commit: str, parent: str, name: str) -> str:
+    repository.reload()
+    known = parent if parent and repository.git.resolve(f"{parent}^{{commit}}") else ""
+    repository.git.receive(source, commit, known=known)
+    repository.git.run("update-ref", f"{RECOVERY_REFS}/{name}", commit)
+    return f"{RECOVERY_REFS}/{name}"

@@ -1,0 +1,107 @@
+"""Gives every command a container that has run nothing before and runs nothing after."""
+
+import contextlib
+import threading
+from collections import deque
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+
+from ..errors import Exit, Stop
+from .container import Container, Result
+from .disk import DiskGuard
+from .engine import Engine, Image
+from .spec import Layout, container_spec
+
+
+class Pool:
+    """Started, unused containers. Starting and reaping happen in `tend`, while the caller has time to spare."""
+
+    def __init__(self, engine: Engine, image: Image, layout: Layout, size: int = 3) -> None:
+        self.image, self.layout = image, layout
+        self._engine, self._size = engine, size
+        self._spec = container_spec(engine, image, layout)
+        self._disk = DiskGuard(layout.private)
+        self._starters = ThreadPoolExecutor(3)
+        self._reapers = ThreadPoolExecutor(4)
+        self._lock = threading.RLock()
+        self._fresh: deque[Future[Container]] = deque()
+        self._used: list[Container] = []
+        self._stopping: dict[Container, Future[int]] = {}
+
+    def run(self, argv: Sequence[str], seconds: float, *, verified: bool = False) -> Result:
+        """With `verified`, the command runs alone and its status comes from the engine."""
+        if verified:
+            self.settle()
+        self._reap()
+        container = self._take()
+        try:
+            return container.run(argv, seconds, self._disk, verified=verified)
+        finally:
+            with self._lock:
+                self._used.append(container)
+
+    def _take(self) -> Container:
+        # Idle containers die with an engine restart, so try past all of them.
+        for _ in range(self._size + 2):
+            with self._lock:
+                if not self._fresh:
+                    self._fill()
+                starting = self._fresh.popleft()
+                if not starting.done():
+                    self._fill()
+            if (container := starting.result()).waiting:
+                return container
+            self._reapers.submit(container.remove)
+        raise Stop(
+            Exit.SETUP,
+            "Containers of this image end as soon as they start.",
+            "Use an image for this machine's architecture that has /bin/sh and /usr/bin/env.",
+        )
+
+    def _fill(self) -> None:
+        while len(self._fresh) < self._size:
+            self._fresh.append(self._starters.submit(Container, self._engine, self._spec))
+
+    def _reap(self) -> None:
+        with self._lock:
+            while self._used:
+                container = self._used.pop()
+                self._stopping[container] = self._reapers.submit(self._stop_and_remove, container)
+
+    def _stop_and_remove(self, container: Container) -> int:
+        status = container.stop()
+        with contextlib.suppress(RuntimeError):  # the pool has closed, and the monitor removes it
+            self._reapers.submit(container.remove)
+        return status
+
+    def tend(self) -> None:
+        """Reap used containers and start fresh ones, in the background."""
+        with self._lock:
+            self._reap()
+            self._fill()
+
+    def settle(self) -> None:
+        """Return once the engine says that every earlier command's container has stopped."""
+        with self._lock:
+            self._reap()
+            for container, stopping in list(self._stopping.items()):
+                if stopping.exception():
+                    container.stop()  # ask again: the engine may be back
+                del self._stopping[container]
+
+    def drain(self) -> None:
+        """Discard the unused containers, whose mounts no longer match the tree."""
+        with self._lock:
+            while self._fresh:
+                if not (starting := self._fresh.pop()).exception():
+                    self._reapers.submit(starting.result().remove)
+
+    def close(self) -> None:
+        """Start nothing more and hang up. The engine's monitor removes what is left."""
+        self._starters.shutdown(cancel_futures=True)
+        for starting in self._fresh:
+            if not starting.cancelled() and not starting.exception():
+                starting.result().hang_up()
+        for container in self._used:
+            container.hang_up()
+        self._reapers.shutdown(wait=False, cancel_futures=True)

@@ -1,0 +1,69 @@
+"""Questions that only a real container can answer. No text of a model's is run here."""
+
+import os
+import secrets
+from collections.abc import Sequence
+
+from ..errors import Exit, Stop
+from .pool import Pool
+from .spec import MEMORY_BYTES, PROCESSES
+
+PROBE = """
+: > "$1" && echo wrote
+(: > .git/probe) 2>/dev/null && echo git-writable
+for name in memory.max memory/memory.limit_in_bytes pids.max pids/pids.max; do
+    [ -r "/sys/fs/cgroup/$name" ] && read -r value < "/sys/fs/cgroup/$name" && echo "limit $name $value"
+done
+"""
+FIND_PROGRAMS = """
+for program do
+    found=
+    case $program in
+        */*) [ -x "$program" ] && found=1 ;;
+        *) IFS=:; for folder in $PATH; do [ -f "$folder/$program" ] && [ -x "$folder/$program" ] && found=1; done ;;
+    esac
+    echo "${found:-0}"
+done
+"""
+
+
+def probe_sandbox(pool: Pool) -> None:
+    """Prove by one real write that the image runs, that its files are the caller's, and that limits hold."""
+    marker = pool.layout.tree / f".tabilet-probe-{secrets.token_hex(4)}"
+    try:
+        lines = pool.run(["/bin/sh", "-c", PROBE, "probe", marker.name], 30).output.decode(errors="replace").split("\n")
+        owner = marker.stat().st_uid if marker.exists() else None
+    except Stop as stop:
+        if "/usr/bin/env" not in stop.cause:
+            raise
+        lines, owner = [], None
+    finally:
+        marker.unlink(missing_ok=True)
+    if not any(lines) or (owner is None and any("/bin/sh" in line and "env" in line for line in lines)):
+        raise Stop(
+            Exit.SETUP,
+            "The image cannot run commands: it needs /bin/sh and /usr/bin/env.",
+            "Pass another `--image`, or run `tabilet image build`.",
+        )
+    if owner != os.getuid() or "git-writable" in lines:
+        seen = "could not write to it" if owner is None else f"wrote to it as user {owner}"
+        raise Stop(
+            Exit.SETUP,
+            f"The working copy is not mounted as it must be: a container {seen}, and you are user {os.getuid()}.",
+            f"Let the engine bind-mount {pool.layout.private} with your ownership (file sharing, user namespaces, "
+            "SELinux), or set XDG_STATE_HOME to a folder where it can.",
+        )
+    for _, name, value in (line.split() for line in lines if line.startswith("limit ")):
+        if not value.isdigit() or int(value) > (MEMORY_BYTES if "memory" in name else PROCESSES):
+            raise Stop(
+                Exit.SETUP,
+                f"The engine dropped a resource limit: {name} is {value} in a container.",
+                "Enable the memory and pids cgroup controllers (for a rootless engine, delegate them under cgroup v2).",
+            )
+
+
+def missing_programs(pool: Pool, programs: Sequence[str]) -> list[str]:
+    if not programs:
+        return []
+    answers = pool.run(["/bin/sh", "-c", FIND_PROGRAMS, "find", *programs], 30).output.split()
+    return [program for program, found in zip(programs, answers, strict=False) if found != b"1"]

@@ -1,0 +1,161 @@
+"""The user's repository: what Tabilet reads from it, and the shapes that it refuses."""
+
+import os
+import re
+import shlex
+from collections.abc import Collection
+from pathlib import Path
+
+from ..errors import Exit, Stop
+from .git import Git, GitFailed, git_version
+
+OPERATIONS = {
+    "MERGE_HEAD": "merge",
+    "rebase-merge": "rebase",
+    "rebase-apply": "rebase",
+    "CHERRY_PICK_HEAD": "cherry-pick",
+    "REVERT_HEAD": "revert",
+}
+
+
+def _refuse(cause: str, mend: str) -> Stop:
+    return Stop(Exit.SETUP, cause, mend)
+
+
+class Repository:
+    def __init__(self, root: Path) -> None:
+        self.root, self.git_dir = root, root / ".git"
+        self._check_location()
+        self.reload()
+
+    def _check_location(self) -> None:
+        if self.git_dir.is_symlink() or self.git_dir.is_file() or (self.git_dir / "commondir").exists():
+            raise _refuse(
+                f"{self.root} is a linked worktree or a submodule, or keeps its Git directory elsewhere.",
+                "Run Tabilet in the main checkout, or in a plain `git clone` of it.",
+            )
+        try:
+            # Discovery, unlike an explicit --git-dir, also applies Git's ownership check.
+            top = Path(Git(self.root, None, personal=True).line("rev-parse", "--show-toplevel"))
+        except GitFailed as failure:
+            if self.git_dir.exists():
+                raise
+            mend = f"Run `git init {shlex.quote(str(self.root))}`."
+            raise _refuse(f"{self.root} is not a Git repository.", mend) from failure
+        if top != self.root:
+            if self.git_dir.exists():
+                raise _refuse(f"core.worktree points to {top}.", "Run `git config --unset core.worktree`.")
+            raise _refuse(f"{self.root} is not the top of its repository.", f"Run the command in {top}.")
+
+    def reload(self) -> None:
+        """Read the settings again and switch off every filter and hook that they name."""
+        fields = Git(self.root, self.git_dir, personal=True).fields("config", "--list", "--show-origin", "-z")
+        self.config: dict[str, str] = {}
+        for origin, entry in zip(fields[::2], fields[1::2], strict=True):
+            key, separator, value = entry.partition("\n")
+            self.config[key] = value if separator else "true"
+            if re.fullmatch(r"include(if\..*)?\.path", key):
+                self._check_include(self.root / origin.removeprefix("file:"), value)
+        self.filters = self._sections("filter", "clean|smudge|process")
+        off = {f"filter.{name}.{key}": "" for name in self.filters for key in ("clean", "smudge", "process", "required")}
+        off |= {f"hook.{name}.enabled": "false" for name in self._sections("hook", "command|event")}
+        off |= {f"branch.{name}.mergeoptions": "" for name in self._sections("branch", "mergeoptions")}
+        self.git = Git(self.root, self.git_dir, personal=True, settings=off)
+
+    def _sections(self, section: str, keys: str) -> set[str]:
+        matches = (re.fullmatch(rf"{section}\.(.+)\.({keys})", key) for key, value in self.config.items() if value)
+        return {match[1] for match in matches if match}
+
+    def _check_include(self, origin: Path, value: str) -> None:
+        target = (origin.parent / os.path.expanduser(value)).resolve()
+        if target.is_relative_to(self.root) and not target.is_relative_to(self.git_dir):
+            raise _refuse(
+                f"Git's settings include {target}, which a commit could change to launch a command.",
+                f"Remove that include from {origin}.",
+            )
+
+    def branch(self) -> str:
+        """The branch that is checked out, or "" on a detached HEAD."""
+        return self.git.line("symbolic-ref", "--quiet", "HEAD", accept=(0, 1)).removeprefix("refs/heads/")
+
+    def tip(self, branch: str) -> str:
+        return self.git.resolve(f"refs/heads/{branch}")
+
+    def operation(self) -> str:
+        return next((name for marker, name in OPERATIONS.items() if (self.git_dir / marker).exists()), "")
+
+    def identity(self) -> dict[str, str]:
+        """The variables that make a commit the user's."""
+        variables = {}
+        for role in ("author", "committer"):
+            for part in ("name", "email"):
+                if not (value := self.config.get(f"{role}.{part}") or self.config.get(f"user.{part}")):
+                    raise _refuse(
+                        "Git does not know who you are, and commits are made in your name.",
+                        'Run `git config --global user.name "Your Name"` and `git config --global user.email ADDRESS`.',
+                    )
+                variables[f"GIT_{role}_{part}".upper()] = value
+        return variables
+
+    def check_shape(self) -> None:
+        """Refuse what a private copy could not reproduce, or a landing could not write safely."""
+        git_version()
+        self.identity()
+        entries = [entry.split("\t", 1) for entry in self.git.fields("ls-files", "--stage", "-z")]
+        if submodule := next((path for meta, path in entries if meta.startswith("160000")), None):
+            raise _refuse(
+                f"{submodule} is a submodule, and a working copy cannot hold one.",
+                "Run Tabilet in a clone of the submodule itself, or in a repository without submodules.",
+            )
+        paths = os.fsencode("".join(f"{path}\0" for _, path in entries))
+        for path, driver in self.git.filtered(paths, self.filters).items():
+            raise _refuse(
+                f"{path} uses the Git filter {driver!r}, a program that would run on the host.",
+                f"Work in a clone where filter.{driver} is not configured, or remove it from .gitattributes.",
+            )
+        import psutil  # `status` opens repositories too, and must start fast
+
+        for mount in psutil.disk_partitions(all=True):
+            if self.root in Path(mount.mountpoint).parents:
+                raise _refuse(
+                    f"{mount.mountpoint} is a separate mount inside the project.",
+                    f"Run `umount {shlex.quote(mount.mountpoint)}`, or work in a fresh clone.",
+                )
+
+    def check_ready(self, *, allow_dirty: bool, own_files: Collection[str] = ()) -> None:
+        """Refuse a start from anything but a settled branch."""
+        if operation := self.operation():
+            raise _refuse(f"A {operation} is under way.", f"Finish it, or run `git {operation} --abort`.")
+        if not self.branch():
+            raise _refuse("HEAD is detached, so commits have no branch to land on.", "Run `git switch -c NAME`.")
+        if allow_dirty:
+            return
+        listed = self.git.fields("status", "--porcelain", "-z", "-uall", "--no-renames", "--ignore-submodules=all")
+        if dirty := [entry[3:] for entry in listed if entry[3:] not in own_files]:
+            more = f" and {len(dirty) - 5} more" if len(dirty) > 5 else ""
+            raise _refuse(
+                f"The checkout has uncommitted changes: {', '.join(dirty[:5])}{more}.",
+                "Commit or stash them, or pass `--allow-dirty` to plan from HEAD and leave them alone.",
+            )
+
+    def check_share(self, given: str) -> str:
+        """The project-relative name of a folder that may be shown to containers."""
+        folder = Path(os.path.normpath(self.root / given))
+        if self.root not in folder.parents or folder.resolve() != folder or not folder.is_dir():
+            raise _refuse(
+                f"Cannot share {given}: it is not a real folder inside the project.",
+                "Name an ignored folder such as node_modules, with no symbolic link on the way to it.",
+            )
+        path = folder.relative_to(self.root).as_posix()
+        ignored = self.git.using(GIT_LITERAL_PATHSPECS="0").run("check-ignore", "--", f"./{path}/", accept=(0, 1))
+        if ".git" in path.lower().split("/") or not ignored or self.git.run("ls-files", "--", path):
+            raise _refuse(
+                f"Cannot share {given}: only a folder that Git ignores, with no tracked file in it, can be shared.",
+                "Tracked files are in the working copy already. Otherwise add the folder to .gitignore and commit.",
+            )
+        # A read-only mount does not stop a command from talking through a socket or pipe.
+        for parent, _, names in os.walk(folder):
+            for special in (Path(parent, name) for name in names):
+                if not special.is_symlink() and not special.is_file():
+                    raise _refuse(f"Cannot share {given}: {special} is a socket, pipe or device.", "Remove it.")
+        return path

@@ -1,0 +1,176 @@
+"""What every container is: its isolation, limits, mounts and environment."""
+
+import hashlib
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from ..errors import Exit, Stop
+from .engine import Engine, Image
+from .monitor import LABEL
+
+CPUS = 4
+MEMORY_BYTES = 8 << 30
+PROCESSES = 512
+FILE_BYTES = 2 << 30
+WORKSPACE = PurePosixPath("/workspace")
+HOME = "/home/tabilet"
+PID_1 = Path(__file__).with_name("pid1.sh").read_text()
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where a container's view of the project comes from on the host."""
+
+    tree: Path
+    git_dir: Path
+    private: Path
+    project: Path
+    shares: Sequence[str] = ()
+    caches: Sequence[str] = ()
+    keep_caches: bool = True
+
+    @property
+    def mount_points(self) -> list[str]:
+        """The outermost folders of the tree that something is mounted on."""
+        paths = {*self.shares, *self.caches}
+        return sorted(path for path in paths if not any(path.startswith(f"{other}/") for other in paths))
+
+
+def _bind(source: Path, target: PurePosixPath | str, *, writable: bool = False) -> dict[str, Any]:
+    return {
+        "Type": "bind",
+        "Source": str(source),
+        "Target": str(target),
+        "ReadOnly": not writable,
+        "BindOptions": {"NonRecursive": True},
+    }
+
+
+def _private_folder(layout: Layout, kind: str, path: str) -> Path:
+    folder = layout.private / kind / hashlib.sha256(path.encode()).hexdigest()[:16]
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def _share(layout: Layout, path: str) -> Iterator[dict[str, Any]]:
+    """Mount a shared folder read-only, with room for the caches inside it."""
+    source = layout.project / path
+    inner = [cache.removeprefix(f"{path}/") for cache in layout.caches if cache.startswith(f"{path}/")]
+    if all((source / cache).is_dir() for cache in inner):
+        yield _bind(source, WORKSPACE / path)
+        return
+    # A mount point is missing and the user's folder is not ours to write: rebuild this level in private.
+    frame = _private_folder(layout, "frames", path)
+    for cache in inner:
+        (frame / cache).mkdir(parents=True, exist_ok=True)
+    yield _bind(frame, WORKSPACE / path)
+    for entry in sorted(source.iterdir()):
+        stand_in = frame / entry.name
+        if entry.is_symlink():
+            if not os.path.lexists(stand_in):
+                stand_in.symlink_to(entry.readlink())
+        elif entry.name not in inner and (entry.is_dir() or entry.is_file()):
+            stand_in.mkdir(exist_ok=True) if entry.is_dir() else stand_in.touch()
+            yield from _share(layout, f"{path}/{entry.name}")
+
+
+def _identity_files(layout: Layout, uid: int, gid: int) -> Iterator[dict[str, Any]]:
+    root_user, root_group = ("root:x:0:0::/root:/bin/sh\n" if uid else ""), ("root:x:0:\n" if gid else "")
+    files = {
+        "passwd": f"{root_user}{'tabilet' if uid else 'root'}:x:{uid}:{gid}::{HOME}:/bin/sh\n",
+        "group": f"{root_group}{'tabilet' if gid else 'root'}:x:{gid}:\n",
+        "hosts": "127.0.0.1 localhost tabilet\n::1 localhost\n",
+    }
+    folder = layout.private / "etc"
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, text in files.items():
+        if not (folder / name).exists() or (folder / name).read_text() != text:
+            (folder / name).write_text(text)
+        yield _bind(folder / name, f"/etc/{name}")
+
+
+def _frozen_volumes(engine: Engine, image: Image) -> Iterator[dict[str, Any]]:
+    """An image's VOLUME would be writable despite the read-only root: keep its files, read-only."""
+    for path in map(os.path.normpath, image.volumes):
+        if path in ("/tmp", HOME, str(WORKSPACE)):
+            continue
+        if PurePosixPath(path).is_relative_to(WORKSPACE):
+            raise Stop(
+                Exit.SETUP,
+                f"The image declares VOLUME {path}, which would hide part of the project.",
+                "Build the image without that line.",
+            )
+        name = "tabilet-" + hashlib.sha256(f"{engine.owner} {image.id} {path}".encode()).hexdigest()[:24]
+        with engine.answering():
+            engine.api.create_volume(name, labels={LABEL: engine.owner})
+        yield {"Type": "volume", "Source": name, "Target": path, "ReadOnly": True}
+
+
+def _environment(image: Image) -> list[str]:
+    values = {
+        "PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
+        "LANG": "C.UTF-8",
+        "CI": "true",
+        "GIT_OPTIONAL_LOCKS": "0",
+        "PYTHONDONTWRITEBYTECODE": "1",
+    }
+    for entry in image.environment:
+        name, _, value = entry.partition("=")
+        if not name.lower().endswith("_proxy"):
+            values[name] = value
+    return [f"{name}={value}" for name, value in (values | {"HOME": HOME, "TMPDIR": "/tmp"}).items()]
+
+
+def container_spec(engine: Engine, image: Image, layout: Layout) -> dict[str, Any]:
+    """The engine's create request."""
+    # A rootless engine maps the container's root to the caller.
+    uid, gid = (0, 0) if engine.uses("rootless") else (os.getuid(), os.getgid())
+    scratch = "rw,exec,nosuid,nodev,mode=1777,size=2g"
+    tmpfs = {"/tmp": scratch, HOME: scratch}
+    mounts = [
+        _bind(layout.tree, WORKSPACE, writable=True),
+        _bind(layout.git_dir, WORKSPACE / ".git"),
+        *_identity_files(layout, uid, gid),
+        *_frozen_volumes(engine, image),
+        *(mount for share in layout.shares for mount in _share(layout, share)),
+    ]
+    for cache in layout.caches:
+        if layout.keep_caches:
+            mounts.append(_bind(_private_folder(layout, "caches", cache), WORKSPACE / cache, writable=True))
+        else:
+            tmpfs[str(WORKSPACE / cache)] = scratch
+    return {
+        "Image": image.id,
+        "Entrypoint": ["/usr/bin/env", "-i", *_environment(image), "/bin/sh", "-c"],
+        "Cmd": [PID_1],
+        "User": f"{uid}:{gid}",
+        "Hostname": "tabilet",
+        "WorkingDir": str(WORKSPACE),
+        "Labels": {LABEL: engine.owner},
+        "Healthcheck": {"Test": ["NONE"]},
+        "NetworkDisabled": True,
+        "StopSignal": "SIGKILL",
+        **dict.fromkeys(("OpenStdin", "StdinOnce", "AttachStdin", "AttachStdout", "AttachStderr"), True),
+        "HostConfig": {
+            "NetworkMode": "none",
+            "ReadonlyRootfs": True,
+            "Init": False,
+            "CapDrop": ["ALL"],
+            "SecurityOpt": ["no-new-privileges", *(["label=disable"] if engine.uses("selinux") else [])],
+            "UsernsMode": "host" if engine.uses("userns") else "",
+            "NanoCpus": min(CPUS, engine.cpus) * 10**9,
+            "Memory": MEMORY_BYTES,
+            "MemorySwap": MEMORY_BYTES,
+            "PidsLimit": PROCESSES,
+            "Ulimits": [
+                {"Name": "fsize", "Soft": FILE_BYTES, "Hard": FILE_BYTES},
+                {"Name": "core", "Soft": 0, "Hard": 0},
+            ],
+            "LogConfig": {"Type": "none"},
+            "Tmpfs": tmpfs,
+            "Mounts": mounts,
+        },
+    }

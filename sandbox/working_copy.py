@@ -1,0 +1,147 @@
+"""The private clone that commands see in place of the user's checkout."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+from .checkout import Checkout
+from .git import Change, Git, GitFailed
+from .hazards import remove
+from .repository import Repository
+
+CARRIED_SETTINGS = ("core.autocrlf", "core.eol")
+
+
+class WorkingCopy(Checkout):
+    def __init__(self, folder: Path, repository: Repository, branch: str) -> None:
+        self.folder, self.repository, self.branch = folder, repository, branch
+        self.git_dir = folder / "work/.git"
+        super().__init__(folder / "work", self.git_dir, self.git_dir / "index")
+        self._complete = self.git_dir / "tabilet-complete"
+
+    @property
+    def exists(self) -> bool:
+        return self._complete.exists()
+
+    def create(self, commit: str) -> None:
+        """Clone `commit` and its history alone: no remote, stash, other branch or once-staged file."""
+        for stale in ("work", "red", "red.index"):
+            remove(self.folder / stale)
+        self.root.mkdir(parents=True)
+        source = self.repository
+        object_format = source.config.get("extensions.objectformat", "sha1")
+        Git(self.root, None).run("init", "-q", "--template=", f"--object-format={object_format}", "-b", self.branch)
+        self._carry_settings()
+        if commit:
+            listing = ("for-each-ref", f"--merged={commit}", "--format=%(objectname) %(refname)", "refs/tags")
+            tags = source.git.line(*listing).splitlines()
+            self.git.receive(source.git, commit, tags=[tag.split()[0] for tag in tags])
+            (self.git_dir / "packed-refs").write_bytes(os.fsencode("".join(f"{tag}\n" for tag in tags)))
+        self.advance(commit)
+        self._complete.touch()
+
+    def _carry_settings(self) -> None:
+        source = self.repository
+        for key in CARRIED_SETTINGS:
+            if key in source.config:
+                self.git.run("config", key, source.config[key])
+        if (source.git_dir / "shallow").exists():
+            shutil.copyfile(source.git_dir / "shallow", self.git_dir / "shallow")
+        defaults = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "git"
+        (self.git_dir / "info").mkdir(exist_ok=True)
+        for name, key, default in (("exclude", "excludesfile", "ignore"), ("attributes", "attributesfile", "attributes")):
+            personal = source.root / os.path.expanduser(source.config.get(f"core.{key}") or defaults / default)
+            if personal.is_file():
+                shutil.copyfile(personal, self.git_dir / f"info/personal-{name}")
+                # Relative, so that it holds in containers too.
+                self.git.run("config", f"core.{key}", f".git/info/personal-{name}")
+            if (source.git_dir / "info" / name).is_file():
+                shutil.copyfile(source.git_dir / "info" / name, self.git_dir / "info" / name)
+
+    def clear_locks(self) -> None:
+        """Only the holder of the launcher lock runs Git here, so any lock file is a dead controller's."""
+        for lock in [*self.folder.glob("*.lock"), *self.git_dir.glob("*.lock"), *self.git_dir.glob("refs/**/*.lock")]:
+            lock.unlink(missing_ok=True)
+
+    def advance(self, commit: str) -> None:
+        """Move to a commit whose changes are all that the files hold. Ignored files stay."""
+        self.git.run("read-tree", "--reset", "-u", self.git.tree_of(commit))
+        if commit:
+            self.git.run("update-ref", "HEAD", commit)
+
+    def reset(self, commit: str, holding: str = "") -> None:
+        """Rebuild the copy at `commit`, with the tree `holding` as uncommitted work."""
+        self.force_to(holding or self.git.tree_of(commit))
+        if holding:
+            self.git.run("read-tree", "--reset", self.git.tree_of(commit))
+        if commit:
+            self.git.run("update-ref", "HEAD", commit)
+
+    def second_checkout(self) -> Checkout:
+        """Another folder on the same objects, for runs that must not see the work in this one."""
+        (self.folder / "red/.git").mkdir(parents=True, exist_ok=True)
+        return Checkout(self.folder / "red", self.git_dir, self.folder / "red.index")
+
+    def files(self, commit: str, *under: str) -> list[str]:
+        return self.git.fields("ls-tree", "-r", "-z", "--name-only", commit, "--", *under) if commit else []
+
+    def read(self, commit: str, *under: str) -> dict[str, bytes]:
+        """The committed regular files at or below these paths."""
+        listed = self.git.fields("ls-tree", "-r", "-z", commit, "--", *under) if commit and under else []
+        entries = [entry.split("\t", 1) for entry in listed if entry.startswith("100")]
+        batch = self.git.run("cat-file", "--batch", stdin="".join(f"{meta.split()[2]}\n" for meta, _ in entries).encode())
+        contents, at = {}, 0
+        for _, path in entries:
+            start = batch.index(b"\n", at) + 1
+            end = start + int(batch[at:start].split()[2])
+            contents[path], at = batch[start:end], end + 1
+        return contents
+
+    @contextmanager
+    def _scratch_index(self, tree: str) -> Iterator[Git]:
+        with tempfile.TemporaryDirectory(dir=self.folder) as folder:
+            git = self.git.using(GIT_INDEX_FILE=f"{folder}/index")
+            git.run("read-tree", self.git.tree_of(tree))
+            yield git
+
+    def _tree_with(self, base: str, entries: list[tuple[str, str, str]]) -> str:
+        with self._scratch_index(base) as git:
+            lines = "".join(f"{mode} {blob}\t{path}\0" for mode, blob, path in entries)
+            git.run("update-index", "-z", "--index-info", stdin=os.fsencode(lines))
+            return git.line("write-tree")
+
+    def tree_with_changes(self, base: str, changes: list[Change]) -> str:
+        return self._tree_with(base, [(change.new_mode, change.new_blob, change.path) for change in changes])
+
+    def tree_with_files(self, base: str, files: Mapping[str, bytes | None]) -> str:
+        """`base` with these files written, or deleted where None. The files on disk are not touched."""
+        listed = self.git.fields("ls-tree", "-z", self.git.tree_of(base), "--", *files) if files else []
+        executable = {entry.split("\t", 1)[1] for entry in listed if entry.startswith("100755")}
+        # A file committed with CRLF keeps it, as under `git add`; others are normalised by their attributes.
+        with_cr = {path for path, data in self.read(base, *files).items() if b"\r\n" in data}
+        entries = []
+        for path, content in files.items():
+            how = "--no-filters" if path in with_cr else f"--path={path}"
+            blob = self.git.line("hash-object", "-w", "--stdin", how, stdin=content or b"")
+            entries.append(("0" if content is None else "100755" if path in executable else "100644", blob, path))
+        return self._tree_with(base, entries)
+
+    def transplant(self, old: str, work: str, onto: str) -> str | None:
+        """The tree of `onto` with the changes from `old` to `work`, or None if they conflict."""
+        patch = self.git.run("diff-tree", "-p", "--binary", "--full-index", self.git.tree_of(old), work)
+        with self._scratch_index(onto) as git:
+            try:
+                if patch:
+                    git.run("apply", "--cached", "--3way", "--whitespace=nowarn", stdin=patch)
+                return git.line("write-tree")
+            except GitFailed:
+                return None
+
+    def commit(self, tree: str, parent: str, message: str) -> str:
+        """Make a commit object as the user. No branch moves."""
+        git = self.git.using(**self.repository.identity())
+        parents = ["-p", parent] if parent else []
+        return git.line("commit-tree", "--no-gpg-sign", *parents, tree, stdin=message.encode())
