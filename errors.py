@@ -40,3 +40,4 @@ class Refusal(Exception):
     def __init__(self, text: str, kind: str = "call", reason: str = "") -> None:
         super().__init__(text)
         self.text, self.kind, self.reason = text, kind, reason
+        self.gate_failure = ""

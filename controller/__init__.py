@@ -1,0 +1,1 @@
+"""The command line, planning, and the state machine that takes a horizon to its end."""

@@ -1,0 +1,1 @@
+"""Getting ready: skills, images, sample projects, diagnosis and clean-up."""

@@ -1,0 +1,1 @@
+"""What Tabilet keeps on disk. Knows nothing of Docker or of models' wires."""

@@ -19,6 +19,7 @@ class Survey:
     modified: list[str]
     untracked: list[str]
     ignored: list[str]
+    # Each `.gitignore` that ignores itself in a plain folder. Tools' dot-folders do that as a matter of course.
     self_ignoring: list[str]
     empty_folders: list[str]
 
@@ -56,7 +57,7 @@ class Checkout:
                 {"?": untracked, "!": ignored}.get(entry[1], modified).append(entry[3:])
         if unfit := {path: why for path in modified + untracked if (why := unfit_to_stage(self.root / path))}:
             raise Hazardous(unfit)
-        hidden = sorted(set(found.ignore_files) & set(ignored))
+        hidden = [path for path in sorted(set(found.ignore_files) & set(ignored)) if "/." not in f"/{path}"[:-11]]
         self_ignoring = [path for path, source in self.ignore_sources(hidden).items() if path == source]
         return Survey(modified, untracked, ignored, self_ignoring, found.empty_folders)
 
@@ -110,6 +111,16 @@ class Checkout:
             for parent in Path(name).parents[:-1]:
                 if parent.as_posix() in self.mount_points or not _remove_if_empty(self.root / parent):
                     break
+
+    def restore(self, names: Sequence[str]) -> None:
+        """Put files or folders back as the index has them. No link may lie on the way to them."""
+        self.discard(name for name in names if os.path.lexists(self.root / name))
+        if names and (tracked := self.git.run("ls-files", "-z", "--", *names)):
+            folders = {parent for path in os.fsdecode(tracked).split("\0") for parent in Path(path).parents}
+            for rules in (folder / ".gitattributes" for folder in folders):
+                if (self.root / rules).is_fifo():  # Git would wait on it for ever
+                    raise Hazardous({str(rules): "a pipe, socket or device"})
+            self.git.run("checkout-index", "--force", "-z", "--stdin", stdin=tracked)
 
     def stage(self, paths: Iterable[str]) -> str:
         """The tree of the index with these paths as they are on disk. It stays readable through `staged`."""

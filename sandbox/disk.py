@@ -22,6 +22,7 @@ class DiskGuard:
         self._floor = min(FLOOR_BYTES, free // 2)
         if free > 4 * RESERVE_BYTES and not self._reserve.exists():
             with contextlib.suppress(OSError):
+                self._reserve.touch(mode=0o600)
                 self._reserve.write_bytes(bytes(RESERVE_BYTES))
 
     def breached(self) -> bool:

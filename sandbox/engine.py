@@ -29,6 +29,7 @@ class Image:
     environment: tuple[str, ...]
     volumes: tuple[str, ...]
     labels: dict[str, str]
+    layers: tuple[str, ...]
 
 
 def _context_socket() -> Path | None:
@@ -130,6 +131,7 @@ class Engine:
             tuple(config.get("Env") or ()),
             tuple(config.get("Volumes") or ()),
             config.get("Labels") or {},
+            tuple((found.get("RootFS") or {}).get("Layers") or ()),
         )
 
     def image(self, name: str) -> Image:

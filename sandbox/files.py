@@ -18,7 +18,9 @@ def locate(root: Path, given: str) -> str:
     relative = given.removeprefix(f"{WORKSPACE}/") if given != WORKSPACE else "."
     real = Path(os.path.realpath(root / relative))
     if os.path.isabs(relative) or not real.is_relative_to(root):
-        raise Refusal(f"{given} leads outside the project. Use a path relative to its root.", "path", "left the project")
+        raise Refusal(
+            f"{given} leads outside the project. Use a path relative to its root.", "path", "left the project"
+        )
     name = real.relative_to(root).as_posix()
     if ".git" in name.lower().split("/"):
         raise Refusal(f"{given} is inside .git, which file tools do not touch.", "path", "reached into .git")
@@ -33,7 +35,9 @@ def read_bytes(root: Path, name: str) -> bytes:
         if not stat.S_ISREG(found.st_mode):
             raise Refusal(f"{name} is not a regular file.")
         if found.st_size > LARGEST_FILE_BYTES:
-            raise Refusal(f"{name} has {found.st_size:,} bytes; file tools read at most {LARGEST_FILE_BYTES >> 20} MiB.")
+            raise Refusal(
+                f"{name} has {found.st_size:,} bytes; file tools read at most {LARGEST_FILE_BYTES >> 20} MiB."
+            )
         return (root / name).read_bytes()
     except OSError as error:
         raise Refusal(f"Cannot read {name}: {error.strerror}.") from error

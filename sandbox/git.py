@@ -124,6 +124,12 @@ class Git:
         """The object that `name` stands for, or "" if there is none."""
         return self.line("rev-parse", "--quiet", "--verify", "--end-of-options", name, accept=(0, 1))
 
+    def has(self, commit: str) -> bool:
+        return bool(commit and self.resolve(f"{commit}^{{commit}}"))
+
+    def files(self, commit: str) -> list[str]:
+        return self.fields("ls-tree", "-r", "-z", "--name-only", commit) if commit else []
+
     def tree_of(self, commit: str) -> str:
         """A tree-ish for a commit, where "" is the start of a repository that has none."""
         return commit or self.line("hash-object", "-w", "-t", "tree", "--stdin")
@@ -132,7 +138,9 @@ class Git:
         # Without attributes, so that `-diff` cannot hide a change from its reader.
         with tempfile.TemporaryDirectory() as nowhere:
             bare = replace(self, tree=Path(nowhere)).using(GIT_INDEX_FILE=f"{nowhere}/index")
-            output = bare.run("diff-tree", "-p", *PLAIN_DIFF, self.tree_of(old), new, "--", *paths, most_bytes=most_bytes)
+            output = bare.run(
+                "diff-tree", "-p", *PLAIN_DIFF, self.tree_of(old), new, "--", *paths, most_bytes=most_bytes
+            )
         return output.decode(errors="replace") + ("\n[the diff is cut here]\n" if len(output) == most_bytes else "")
 
     def changes(self, old: str, new: str) -> list["Change"]:

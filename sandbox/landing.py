@@ -32,8 +32,7 @@ def has_landed(repository: Repository, branch: str, commit: str) -> bool:
     tip = repository.tip(branch)
     if not tip or tip == commit:
         return tip == commit
-    known = repository.git.resolve(f"{commit}^{{commit}}")
-    return bool(known) and repository.git.line("merge-base", commit, tip, accept=(0, 1)) == commit
+    return repository.git.has(commit) and repository.git.line("merge-base", commit, tip, accept=(0, 1)) == commit
 
 
 def land(repository: Repository, source: Git, branch: str, old: str, new: str) -> None:
@@ -51,7 +50,9 @@ def land(repository: Repository, source: Git, branch: str, old: str, new: str) -
             _refuse_to_cover(repository, git.changes(old, new))
             git.run("merge", "--quiet", "--ff-only", "--no-overwrite-ignore", "--no-stat", new)
         elif f"branch {ref}" in git.line("worktree", "list", "--porcelain").splitlines():
-            raise _in_the_way(f"{branch} is checked out in another worktree.", "Switch that worktree to another branch.")
+            raise _in_the_way(
+                f"{branch} is checked out in another worktree.", "Switch that worktree to another branch."
+            )
         else:
             git.run("update-ref", "-m", "tabilet: land", ref, new, old)
     except GitFailed as failure:
@@ -88,7 +89,7 @@ def finish_interrupted(repository: Repository, branch: str, old: str, new: str) 
             raise _in_the_way("a Git process is at work in the project.", "Let it finish.")
         time.sleep(0.05)
     git = repository.git
-    if not git.resolve(f"{new}^{{commit}}"):
+    if not git.has(new):
         return
     arrived = []
     if repository.branch() == branch and repository.tip(branch) == old:
@@ -118,7 +119,7 @@ def _blob_on_disk(git: Git, path: Path) -> str:
 
 def keep_under_ref(repository: Repository, source: Git, commit: str, parent: str, name: str) -> str:
     repository.reload()
-    known = parent if parent and repository.git.resolve(f"{parent}^{{commit}}") else ""
+    known = parent if repository.git.has(parent) else ""
     repository.git.receive(source, commit, known=known)
     repository.git.run("update-ref", f"{RECOVERY_REFS}/{name}", commit)
     return f"{RECOVERY_REFS}/{name}"

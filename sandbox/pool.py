@@ -89,6 +89,10 @@ class Pool:
                     container.stop()  # ask again: the engine may be back
                 del self._stopping[container]
 
+    def free_reserve(self) -> None:
+        """Give back the disk space that was held so that a stop can always be recorded."""
+        self._disk.release_reserve()
+
     def drain(self) -> None:
         """Discard the unused containers, whose mounts no longer match the tree."""
         with self._lock:

@@ -6,6 +6,8 @@ import shlex
 from collections.abc import Collection
 from pathlib import Path
 
+import psutil
+
 from ..errors import Exit, Stop
 from .git import Git, GitFailed, git_version
 
@@ -57,7 +59,9 @@ class Repository:
             if re.fullmatch(r"include(if\..*)?\.path", key):
                 self._check_include(self.root / origin.removeprefix("file:"), value)
         self.filters = self._sections("filter", "clean|smudge|process")
-        off = {f"filter.{name}.{key}": "" for name in self.filters for key in ("clean", "smudge", "process", "required")}
+        off = {
+            f"filter.{name}.{key}": "" for name in self.filters for key in ("clean", "smudge", "process", "required")
+        }
         off |= {f"hook.{name}.enabled": "false" for name in self._sections("hook", "command|event")}
         off |= {f"branch.{name}.mergeoptions": "" for name in self._sections("branch", "mergeoptions")}
         self.git = Git(self.root, self.git_dir, personal=True, settings=off)
@@ -97,6 +101,10 @@ class Repository:
                 variables[f"GIT_{role}_{part}".upper()] = value
         return variables
 
+    @property
+    def user(self) -> str:
+        return self.identity()["GIT_AUTHOR_NAME"]
+
     def check_shape(self) -> None:
         """Refuse what a private copy could not reproduce, or a landing could not write safely."""
         git_version()
@@ -113,8 +121,6 @@ class Repository:
                 f"{path} uses the Git filter {driver!r}, a program that would run on the host.",
                 f"Work in a clone where filter.{driver} is not configured, or remove it from .gitattributes.",
             )
-        import psutil  # `status` opens repositories too, and must start fast
-
         for mount in psutil.disk_partitions(all=True):
             if self.root in Path(mount.mountpoint).parents:
                 raise _refuse(

@@ -51,7 +51,8 @@ def _bind(source: Path, target: PurePosixPath | str, *, writable: bool = False) 
 
 def _private_folder(layout: Layout, kind: str, path: str) -> Path:
     folder = layout.private / kind / hashlib.sha256(path.encode()).hexdigest()[:16]
-    folder.mkdir(parents=True, exist_ok=True)
+    for level in (folder.parent, folder):
+        level.mkdir(mode=0o700, exist_ok=True)
     return folder
 
 
@@ -85,9 +86,10 @@ def _identity_files(layout: Layout, uid: int, gid: int) -> Iterator[dict[str, An
         "hosts": "127.0.0.1 localhost tabilet\n::1 localhost\n",
     }
     folder = layout.private / "etc"
-    folder.mkdir(parents=True, exist_ok=True)
+    folder.mkdir(mode=0o700, exist_ok=True)
     for name, text in files.items():
-        if not (folder / name).exists() or (folder / name).read_text() != text:
+        (folder / name).touch(mode=0o600)
+        if (folder / name).read_text() != text:
             (folder / name).write_text(text)
         yield _bind(folder / name, f"/etc/{name}")
 

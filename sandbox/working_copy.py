@@ -3,12 +3,12 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
 
 from .checkout import Checkout
-from .git import Change, Git, GitFailed
+from .git import Change, Git, GitFailed, nul_joined
 from .hazards import remove
 from .repository import Repository
 
@@ -26,11 +26,11 @@ class WorkingCopy(Checkout):
     def exists(self) -> bool:
         return self._complete.exists()
 
-    def create(self, commit: str) -> None:
+    def create(self, commit: str, also: str = "") -> None:
         """Clone `commit` and its history alone: no remote, stash, other branch or once-staged file."""
         for stale in ("work", "red", "red.index"):
             remove(self.folder / stale)
-        self.root.mkdir(parents=True)
+        self.root.mkdir(mode=0o700)
         source = self.repository
         object_format = source.config.get("extensions.objectformat", "sha1")
         Git(self.root, None).run("init", "-q", "--template=", f"--object-format={object_format}", "-b", self.branch)
@@ -40,6 +40,8 @@ class WorkingCopy(Checkout):
             tags = source.git.line(*listing).splitlines()
             self.git.receive(source.git, commit, tags=[tag.split()[0] for tag in tags])
             (self.git_dir / "packed-refs").write_bytes(os.fsencode("".join(f"{tag}\n" for tag in tags)))
+        if also:
+            self.git.receive(source.git, also, known=commit)
         self.advance(commit)
         self._complete.touch()
 
@@ -52,7 +54,10 @@ class WorkingCopy(Checkout):
             shutil.copyfile(source.git_dir / "shallow", self.git_dir / "shallow")
         defaults = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "git"
         (self.git_dir / "info").mkdir(exist_ok=True)
-        for name, key, default in (("exclude", "excludesfile", "ignore"), ("attributes", "attributesfile", "attributes")):
+        for name, key, default in (
+            ("exclude", "excludesfile", "ignore"),
+            ("attributes", "attributesfile", "attributes"),
+        ):
             personal = source.root / os.path.expanduser(source.config.get(f"core.{key}") or defaults / default)
             if personal.is_file():
                 shutil.copyfile(personal, self.git_dir / f"info/personal-{name}")
@@ -85,14 +90,16 @@ class WorkingCopy(Checkout):
         (self.folder / "red/.git").mkdir(parents=True, exist_ok=True)
         return Checkout(self.folder / "red", self.git_dir, self.folder / "red.index")
 
-    def files(self, commit: str, *under: str) -> list[str]:
-        return self.git.fields("ls-tree", "-r", "-z", "--name-only", commit, "--", *under) if commit else []
+    def head(self) -> str:
+        return self.git.resolve("HEAD")
 
-    def read(self, commit: str, *under: str) -> dict[str, bytes]:
+    def read(self, commit: str, *under: str, suffix: str = "") -> dict[str, bytes]:
         """The committed regular files at or below these paths."""
         listed = self.git.fields("ls-tree", "-r", "-z", commit, "--", *under) if commit and under else []
-        entries = [entry.split("\t", 1) for entry in listed if entry.startswith("100")]
-        batch = self.git.run("cat-file", "--batch", stdin="".join(f"{meta.split()[2]}\n" for meta, _ in entries).encode())
+        entries = [entry.split("\t", 1) for entry in listed if entry.startswith("100") and entry.endswith(suffix)]
+        batch = self.git.run(
+            "cat-file", "--batch", stdin="".join(f"{meta.split()[2]}\n" for meta, _ in entries).encode()
+        )
         contents, at = {}, 0
         for _, path in entries:
             start = batch.index(b"\n", at) + 1
@@ -100,25 +107,39 @@ class WorkingCopy(Checkout):
             contents[path], at = batch[start:end], end + 1
         return contents
 
-    @contextmanager
-    def _scratch_index(self, tree: str) -> Iterator[Git]:
-        with tempfile.TemporaryDirectory(dir=self.folder) as folder:
-            git = self.git.using(GIT_INDEX_FILE=f"{folder}/index")
-            git.run("read-tree", self.git.tree_of(tree))
-            yield git
+    @cached_property
+    def _empty_tree(self) -> str:
+        return self.git.tree_of("")
 
     def _tree_with(self, base: str, entries: list[tuple[str, str, str]]) -> str:
-        with self._scratch_index(base) as git:
-            lines = "".join(f"{mode} {blob}\t{path}\0" for mode, blob, path in entries)
-            git.run("update-index", "-z", "--index-info", stdin=os.fsencode(lines))
-            return git.line("write-tree")
+        """Rewrite only the folders on the way to each (mode, blob, path), so that a repository's size costs nothing."""
+        listed = self.git.fields("ls-tree", "-z", base) if base else []
+        children = {name: meta for meta, name in (entry.split("\t", 1) for entry in listed)}
+        below: dict[str, list[tuple[str, str, str]]] = {}
+        for mode, blob, path in entries:
+            name, slash, rest = path.partition("/")
+            if slash:
+                below.setdefault(name, []).append((mode, blob, rest))
+            elif int(mode):
+                children[name] = f"{mode} blob {blob}"
+            else:
+                children.pop(name, None)
+        for name, inner in below.items():
+            old = children.get(name, "").partition(" tree ")[2]
+            if (tree := self._tree_with(old, inner)) != self._empty_tree:
+                children[name] = f"040000 tree {tree}"
+            elif old:
+                del children[name]
+        return self.git.line("mktree", "-z", stdin=nul_joined(f"{meta}\t{name}" for name, meta in children.items()))
 
     def tree_with_changes(self, base: str, changes: list[Change]) -> str:
         return self._tree_with(base, [(change.new_mode, change.new_blob, change.path) for change in changes])
 
     def tree_with_files(self, base: str, files: Mapping[str, bytes | None]) -> str:
         """`base` with these files written, or deleted where None. The files on disk are not touched."""
-        listed = self.git.fields("ls-tree", "-z", self.git.tree_of(base), "--", *files) if files else []
+        if not files:
+            return self.git.resolve(f"{self.git.tree_of(base)}^{{tree}}")
+        listed = self.git.fields("ls-tree", "-z", self.git.tree_of(base), "--", *files)
         executable = {entry.split("\t", 1)[1] for entry in listed if entry.startswith("100755")}
         # A file committed with CRLF keeps it, as under `git add`; others are normalised by their attributes.
         with_cr = {path for path, data in self.read(base, *files).items() if b"\r\n" in data}
@@ -132,7 +153,9 @@ class WorkingCopy(Checkout):
     def transplant(self, old: str, work: str, onto: str) -> str | None:
         """The tree of `onto` with the changes from `old` to `work`, or None if they conflict."""
         patch = self.git.run("diff-tree", "-p", "--binary", "--full-index", self.git.tree_of(old), work)
-        with self._scratch_index(onto) as git:
+        with tempfile.TemporaryDirectory(dir=self.folder) as nowhere:
+            git = Git(Path(nowhere), self.git_dir).using(GIT_INDEX_FILE=f"{nowhere}/index")
+            git.run("read-tree", self.git.tree_of(onto))
             try:
                 if patch:
                     git.run("apply", "--cached", "--3way", "--whitespace=nowarn", stdin=patch)

@@ -1,0 +1,1 @@
+"""The Markdown memory bank: read leniently, written strictly, byte for byte."""

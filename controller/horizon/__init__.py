@@ -1,0 +1,1 @@
+"""An approved horizon: its state machine, gates, commits, closure and recovery."""

@@ -1,0 +1,1 @@
+"""The one model loop that serves planning, rows, review, fixes and consolidation."""

@@ -1,0 +1,1 @@
+"""From a request to a validated proposal. Nothing here writes to the project."""

@@ -1,0 +1,1 @@
+"""What people and scripts see: the terminal, JSON events and the HTML report."""

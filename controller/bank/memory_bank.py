@@ -1,0 +1,201 @@
+"""A whole memory bank: milestones in order of priority, their rows, history, and problems."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from .index import ID, Entry, id_order, read_index
+from .markdown import prose, table_lines
+from .status_file import Gate, Problem, Row, StatusFile, item_key
+
+if TYPE_CHECKING:
+    from ...sandbox.working_copy import WorkingCopy
+
+FOLDERS = ("tabilet/memory-bank", "memory-bank")
+HISTORY = "tabilet/docs/history"
+HISTORY_FOLDERS = (HISTORY, "docs/history", *(f"{folder}/history" for folder in FOLDERS))
+DOCUMENT_FOLDERS = ("tabilet/docs", "tabilet/evolution")
+ROOTS = ("AGENTS.md", *FOLDERS, *DOCUMENT_FOLDERS, "docs/history")
+FACT_FILES = ("product.md", "architecture.md", "tech-stack.md", "lessons.md")
+FILE_BYTES = 4 << 20
+
+
+@dataclass
+class Milestone:
+    id: str
+    file: StatusFile
+    entry: Entry
+    children: list[StatusFile] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+
+    @property
+    def rows(self) -> list[Row]:
+        return [row for file in (self.file, *self.children) for row in file.rows]
+
+    @property
+    def gate(self) -> Gate:
+        return self.file.gate
+
+    @property
+    def open_rows(self) -> list[Row]:
+        """The rows that keep it open. An `option` file's never do."""
+        return [row for row in self.rows if row.open and not row.file.rpartition("/")[2].startswith("option-")]
+
+    @property
+    def cancelled(self) -> bool:
+        states = {row.state for row in self.rows}
+        return self.entry.cancelled or ("cancelled" in states and states <= {"cancelled", "historical"})
+
+    @property
+    def finished(self) -> bool:
+        unread = self.problems or not self.rows
+        return not (unread or self.open_rows or self.cancelled or self.gate.state == "active")
+
+    def find(self, item: str) -> list[Row]:
+        return [row for row in self.rows if item_key(row.item) == item_key(item)]
+
+    def file_of(self, row: Row) -> StatusFile:
+        return next(file for file in (self.file, *self.children) if file.path == row.file)
+
+
+class Bank:
+    """Built from the bytes of files, so that a checkout, a commit and a proposal are all read alike."""
+
+    def __init__(self, files: Mapping[str, bytes]) -> None:
+        self.files = files
+        self.problems: list[Problem] = []
+        present = [folder for folder in FOLDERS if any(path.startswith(f"{folder}/") for path in files)]
+        self.exists = bool(present)
+        self.folder = present[0] if present else FOLDERS[0]
+        self.index_path = f"{self.folder}/milestone.md"
+        if len(present) > 1:
+            self.problems.append(Problem(f"{FOLDERS[1]}/", 1, f"a second bank, unread; move it into {FOLDERS[0]}/"))
+        self.entries = read_index(self.text(self.index_path, self.problems))
+        self.retired = self._read_history()
+        self.milestones = self._read_milestones()
+        self.lone_status = f"{self.folder}/status.md" in files and not self.milestones
+        for milestone in self.milestones.values():
+            self.problems += milestone.problems
+
+    def text(self, path: str, problems: list[Problem] | None = None) -> str:
+        data, line = self.files.get(path, b""), 1
+        try:
+            if len(data) > FILE_BYTES:
+                fault = f"over the limit of {FILE_BYTES >> 20} MiB; split it"
+            elif b"\0" in data:
+                line, fault = data[: data.index(b"\0")].count(b"\n") + 1, "holds NUL bytes; save it as UTF-8 text"
+            else:
+                return data.decode()
+        except UnicodeDecodeError as error:
+            line, fault = data[: error.start].count(b"\n") + 1, "not UTF-8; save the file as UTF-8"
+        if problems is not None:
+            problems.append(Problem(path, line, fault))
+        return ""
+
+    def _status_file(self, path: str) -> StatusFile:
+        unreadable: list[Problem] = []
+        file = StatusFile(path, self.text(path, unreadable))
+        file.problems += unreadable
+        return file
+
+    def _read_milestones(self) -> dict[str, Milestone]:
+        found: dict[str, Milestone] = {}
+        children = []
+        for path in sorted(self.files):
+            folder, _, name = path.rpartition("/")
+            if folder != self.folder:
+                continue
+            if match := re.fullmatch(rf"status-({ID})\.md", name):
+                entry = self.entries.get(match[1]) or Entry(match[1], 1)
+                found[match[1]] = Milestone(match[1], self._status_file(path), entry)
+            elif re.fullmatch(r"(amend|option)-.+\.md", name):
+                children.append(self._status_file(path))
+            elif re.match(r"status[-_. ]", name, re.IGNORECASE):
+                self.problems.append(
+                    Problem(path, 1, "unread; rows belong in tables, in files named like status-M01.md")
+                )
+        for child in children:
+            self._adopt(child, found)
+        for milestone in found.values():
+            self._check(milestone)
+        for entry in self.entries.values():
+            if entry.id not in found and entry.id not in self.retired and not entry.cancelled:
+                self.problems.append(Problem(self.index_path, entry.line, f"{entry.id} has no status file"))
+        order = [*(name for name in self.entries if name in found), *sorted(found, key=id_order)]
+        return {name: found[name] for name in order}
+
+    def _adopt(self, child: StatusFile, found: dict[str, Milestone]) -> None:
+        said = (re.match(rf"[\s>*_-]*Parent\W+({ID})", line.text) for line in child.lines)
+        parent = next(filter(None, said), None) or re.search(rf"-({ID})\b", child.path.rpartition("/")[2])
+        if parent and parent[1] in found:
+            found[parent[1]].children.append(child)
+        elif not (parent and parent[1] in self.retired) or any(row.open for row in child.rows):
+            self.problems.append(Problem(child.path, 1, "its `Parent:` line names no active milestone"))
+
+    def _check(self, milestone: Milestone) -> None:
+        milestone.problems = [problem for file in (milestone.file, *milestone.children) for problem in file.problems]
+        uses = Counter(item_key(row.item) for row in milestone.rows)
+        for row in milestone.rows:
+            if row.open and uses[item_key(row.item)] > 1:
+                milestone.problems.append(
+                    Problem(row.file, row.line, f"the item {row.item!r} is used twice; rename one")
+                )
+        if milestone.id in self.retired:
+            milestone.problems.append(
+                Problem(milestone.file.path, 1, f"{milestone.id} is retired; IDs are never reused")
+            )
+
+    def _read_history(self) -> dict[str, str]:
+        """Each retired ID with its outcome: `completed`, another word, or "" where the record does not say."""
+        outcomes: dict[str, str] = {}
+        for path in self.files:
+            folder, _, name = path.rpartition("/")
+            if folder in HISTORY_FOLDERS and (match := re.fullmatch(rf"(?:\w+-)?({ID})\.md", name)):
+                said = re.search(r"^\W*Outcome\W+(\w+)", self.text(path)[:4000], re.MULTILINE | re.IGNORECASE)
+                outcomes[match[1]] = said[1].lower() if said else ""
+        for folder in HISTORY_FOLDERS:
+            for row in table_lines(prose(self.text(f"{folder}/index.md")).lines):
+                if (match := re.match(rf"\W*({ID})\b", row.cells[0].text)) and not outcomes.get(match[1]):
+                    word = re.search(r"\w+", row.text_under("outcome|state|status"))
+                    outcomes[match[1]] = word[0].lower() if word else ""
+        return outcomes
+
+    @property
+    def used_ids(self) -> set[str]:
+        archived = (re.fullmatch(rf"tabilet/docs/archive-({ID})\.md", path) for path in self.files)
+        return {*self.milestones, *self.entries, *self.retired, *(match[1] for match in archived if match)}
+
+    @property
+    def fact_files(self) -> list[str]:
+        return [f"{self.folder}/{name}" for name in FACT_FILES]
+
+    def specification(self, milestone_id: str) -> str:
+        entry = self.entries.get(milestone_id)
+        span = entry and (entry.section or entry.index_row)
+        return self.text(self.index_path)[slice(*span)] if span else ""
+
+    def is_hosts(self, path: str) -> bool:
+        """Whether only planning and the host may write this file, whatever a row's paths say."""
+        lower = path.lower()
+        in_bank = lower.startswith(tuple(f"{folder}/" for folder in (*FOLDERS, HISTORY)))
+        return (in_bank and path not in self.fact_files) or lower.startswith("tabilet/audit.sqlite3")
+
+
+def read_commit(copy: "WorkingCopy", commit: str) -> Bank:
+    return Bank(copy.read(commit, *ROOTS, suffix=".md"))
+
+
+def read_checkout(project: Path) -> Bank:
+    """The bank as it is on disk now. Links are not followed."""
+    files = {}
+    for root in ROOTS[1:]:
+        for folder, _, names in os.walk(project / root):
+            for path in (Path(folder, name) for name in names if name.lower().endswith(".md")):
+                if path.is_file() and not path.is_symlink():
+                    with path.open("rb") as file:
+                        files[path.relative_to(project).as_posix()] = file.read(FILE_BYTES + 1)
+    return Bank(files)

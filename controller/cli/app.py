@@ -1,0 +1,351 @@
+"""The `tabilet` command."""
+
+import io
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from typer import Exit, Option, Typer
+
+from ..stops import as_stop, interrupt_on_signals
+from ..views.screen import Screen
+from .options import (
+    HERE,
+    AllowDirty,
+    AmendFlags,
+    AsJson,
+    BuildFlags,
+    EngineSocket,
+    ImageName,
+    LaunchFlags,
+    LimitFlags,
+    PlanFlags,
+    Project,
+    ReceiptId,
+    Shares,
+    Yes,
+    flag,
+    with_flag_groups,
+)
+
+
+def _group(description: str, *, completion: bool = False) -> Typer:
+    return Typer(
+        help=description,
+        no_args_is_help=True,
+        add_completion=completion,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+
+
+def _examples(*lines: str) -> str:
+    return "\b\nExamples:\n" + "\n".join(f"  {line}" for line in lines)
+
+
+app = _group("Unattended coding work: approve a plan once, come back to verified commits.", completion=True)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"tabilet {version('tabilet')}")
+        raise Exit
+
+
+@app.callback(
+    epilog=_examples(
+        "tabilet demo                              see a whole run, with no API key",
+        "tabilet setup                             prepare the project in this folder",
+        'tabilet chat --request "Add CSV export"   plan, confirm, walk away',
+    )
+)
+def _root(
+    _: Annotated[bool, Option("--version", help="Show the version", callback=_show_version, is_eager=True)] = False,
+) -> None:
+    pass
+
+
+@app.command(
+    epilog=_examples(
+        'tabilet chat --request "Add CSV export" --limit max_cost_usd=5',
+        "tabilet chat --operation next --milestone M03",
+        "tabilet chat --operation reconcile --context review.md",
+    )
+)
+@with_flag_groups
+def chat(project: Project = HERE, *, planning: PlanFlags, flags: LaunchFlags) -> None:
+    """Plan a horizon with you, and run it after `confirm`."""
+    from ..commands.chat import chat
+
+    chat(project, planning, flags)
+
+
+@app.command(epilog=_examples('tabilet plan --request "Add CSV export" --out ../plan.json'))
+@with_flag_groups
+def plan(
+    project: Project = HERE,
+    *,
+    out: Annotated[Path, flag("--out", "FILE", "Where to write the plan")],
+    as_json: AsJson = False,
+    planning: PlanFlags,
+    flags: LaunchFlags,
+) -> None:
+    """Write a plan to a file, asking and running nothing."""
+    from ..commands.headless import plan
+
+    plan(project, out, planning, flags, Screen(as_json=as_json))
+
+
+@app.command(epilog=_examples("tabilet run --plan ../plan.json --approve 3f9a… --json"))
+@with_flag_groups
+def run(
+    project: Project = HERE,
+    *,
+    plan: Annotated[Path, flag("--plan", "FILE", "A file that `tabilet plan` wrote")],
+    approve: Annotated[str, flag("--approve", "DIGEST", "That plan's whole digest")],
+    allow_dirty: AllowDirty = False,
+    as_json: AsJson = False,
+    flags: LaunchFlags,
+) -> None:
+    """Run exactly the plan whose digest you approve."""
+    from ..commands.headless import run
+
+    run(project, plan, approve, flags, Screen(as_json=as_json), allow_dirty=allow_dirty)
+
+
+@app.command()
+def status(project: Project = HERE, as_json: AsJson = False) -> None:
+    """Show the bank's milestones and the project's horizons."""
+    from ..commands.status import status
+
+    status(project, Screen(as_json=as_json or not sys.stdout.isatty()))
+
+
+@app.command()
+@with_flag_groups
+def resume(project: Project = HERE, *, receipt: ReceiptId = None, as_json: AsJson = False, flags: LaunchFlags) -> None:
+    """Go on with a paused horizon."""
+    from ..commands.resume import resume
+
+    resume(project, receipt, flags, Screen(as_json=as_json))
+
+
+@app.command(epilog=_examples("tabilet extend-limit --limit max_turns_per_row --value 80"))
+def extend_limit(
+    project: Project = HERE,
+    *,
+    limit: Annotated[str, flag("--limit", "NAME", "The limit to raise")],
+    value: Annotated[str, flag("--value", "N", "Its new, higher value")],
+    receipt: ReceiptId = None,
+) -> None:
+    """Raise a limit of a paused horizon."""
+    from ..commands.amend import extend_limit
+
+    extend_limit(project, receipt, limit, value)
+
+
+@app.command()
+@with_flag_groups
+def recover(
+    project: Project = HERE,
+    *,
+    go_on: Annotated[bool, Option("--continue", help="Keep the partial work, adopt new commits, and go on")] = False,
+    set_aside: Annotated[
+        bool, Option("--set-aside", help="Save the partial work under a ref; start the row anew")
+    ] = False,
+    waive: Annotated[bool, Option("--waive", help="Overrule the open review findings")] = False,
+    abandon: Annotated[bool, Option("--abandon", help="Save the partial work under a ref; end the horizon")] = False,
+    receipt: ReceiptId = None,
+    as_json: AsJson = False,
+    flags: LaunchFlags,
+) -> None:
+    """See what a stop left, and choose how to go on."""
+    from ..commands.recover import recover
+
+    ways = {"continue": go_on, "set-aside": set_aside, "waive": waive, "abandon": abandon}
+    recover(project, receipt, [way for way, chosen in ways.items() if chosen], flags, Screen(as_json=as_json))
+
+
+@app.command(
+    epilog=_examples(
+        "tabilet amend --add-path 'docs/**'",
+        "tabilet amend --check 'unit=python3 -m pytest -q'",
+        "tabilet amend --image my-project:rebuilt",
+    )
+)
+@with_flag_groups
+def amend(
+    project: Project = HERE, *, changes: AmendFlags, receipt: ReceiptId = None, engine_socket: EngineSocket = None
+) -> None:
+    """Mend a stopped horizon's paths, checks or image."""
+    from ..commands.amend import amend
+
+    amend(project, receipt, changes, engine_socket)
+
+
+@app.command()
+def log(
+    project: Project = HERE,
+    receipt: ReceiptId = None,
+    full: Annotated[bool, Option("--full", help="Also show what the model said and each tool's result")] = False,
+    output: Annotated[str | None, flag("--output", "ID", "Print one saved output")] = None,
+    lessons: Annotated[bool, Option("--lessons", help="Show the failures that were corrected most often")] = False,
+    clear: Annotated[bool, Option("--clear", help="With --lessons: forget them")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Show a horizon's turns, commands, checks and commits."""
+    from ..commands import log
+
+    if lessons or clear:
+        log.lessons(project, Screen(as_json=as_json), clear=clear)
+    else:
+        log.log(project, receipt, output, Screen(as_json=as_json), full=full)
+
+
+@app.command()
+def report(
+    project: Project = HERE,
+    receipt: ReceiptId = None,
+    out: Annotated[Path | None, flag("--out", "FILE", "Where to write it [default: the state folder]")] = None,
+) -> None:
+    """Write a horizon as one HTML page."""
+    from ..commands.log import report
+
+    report(project, receipt, out)
+
+
+@app.command(epilog=_examples("tabilet setup --provider anthropic --model MODEL"))
+@with_flag_groups
+def setup(
+    project: Project = HERE,
+    *,
+    image: ImageName = None,
+    provider: Annotated[str | None, flag("--provider", "NAME", "openai (default), anthropic or fake")] = None,
+    model: Annotated[str | None, flag("--model", "NAME", "The model")] = None,
+    api_base: Annotated[str | None, flag("--api-base", "URL", "The API's address, ending in /v1")] = None,
+    key_variable: Annotated[str | None, flag("--key-variable", "NAME", "The variable that holds your key")] = None,
+    share: Shares = None,
+    build: BuildFlags,
+    yes: Yes = False,
+    engine_socket: EngineSocket = None,
+) -> None:
+    """Detect the project's stack and save its settings."""
+    from ..commands.setup import setup
+
+    chosen = {"image": image, "provider": provider, "model": model, "api_base": api_base, "key_variable": key_variable}
+    setup(project, chosen, share, build, engine_socket, approved=yes)
+
+
+@app.command()
+@with_flag_groups
+def doctor(project: Project = HERE, *, image: ImageName = None, as_json: AsJson = False, flags: LaunchFlags) -> None:
+    """Check that all is in place, with a mend for each fault."""
+    from ..commands.doctor import doctor
+
+    doctor(project, image, flags, Screen(as_json=as_json))
+
+
+@app.command()
+def demo(image: ImageName = None, engine_socket: EngineSocket = None) -> None:
+    """Watch a whole horizon with a scripted model."""
+    from ..commands.demo import demo
+
+    demo(image, engine_socket)
+
+
+@app.command("eval", epilog=_examples("tabilet eval --model MODEL --limit max_cost_usd=2"))
+@with_flag_groups
+def evaluate(*, image: ImageName = None, limit: LimitFlags = None, as_json: AsJson = False, flags: LaunchFlags) -> None:
+    """Try a model on small tasks with hidden checks."""
+    from ..commands.evaluate import evaluate
+
+    evaluate(image, limit or [], flags, Screen(as_json=as_json))
+
+
+@app.command()
+def gc(
+    older_than: Annotated[float, Option(metavar="DAYS", min=0, help="Remove saved output of this age")] = 30,
+    max_size: Annotated[int, Option(metavar="MIB", min=0, help="Then remove the oldest, down to this size")] = 1024,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only show what would go")] = False,
+) -> None:
+    """Free the disk space of finished horizons."""
+    from ..commands.gc import collect
+
+    collect(older_than, max_size, dry_run=dry_run)
+
+
+images, skills, audit = (
+    _group(text) for text in ("Prepare images.", "Install the Agent Skills.", "Keep an audit database.")
+)
+for name, group in (("image", images), ("skills", skills), ("audit", audit)):
+    app.add_typer(group, name=name)
+
+
+@images.command(epilog=_examples("tabilet image build --base python:3.13-slim"))
+@with_flag_groups
+def build(project: Project = HERE, *, build: BuildFlags, yes: Yes = False, engine_socket: EngineSocket = None) -> None:
+    """Build an image that holds the project's dependencies."""
+    from ..commands.setup import build_image
+
+    build_image(project, build, engine_socket, approved=yes)
+
+
+@skills.command()
+def install(to: Annotated[Path | None, flag("--to", "DIR", "Where your agent looks for skills")] = None) -> None:
+    """Copy the seven skills, for use in any agent."""
+    from ..commands.skills import install
+
+    install(to)
+
+
+@skills.command()
+def verify(to: Annotated[Path | None, flag("--to", "DIR", "Also check the copies in this folder")] = None) -> None:
+    """Check the skills against their manifest."""
+    from ..commands.skills import verify
+
+    verify(to)
+
+
+@audit.command()
+def enable(project: Project = HERE) -> None:
+    """Record horizons in tabilet/audit.sqlite3."""
+    from ..commands.audit import audit
+
+    audit(project, enabled=True)
+
+
+@audit.command()
+def disable(project: Project = HERE) -> None:
+    """Stop recording, and keep what is there."""
+    from ..commands.audit import audit
+
+    audit(project, enabled=False)
+
+
+@audit.command("status")
+def audit_status(project: Project = HERE) -> None:
+    """Say whether horizons are recorded."""
+    from ..commands.audit import audit
+
+    audit(project, enabled=None)
+
+
+def main() -> None:
+    interrupt_on_signals()
+    sys.stdin = sys.stdin or io.StringIO()
+    for stream in (sys.stdin, sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        app()
+    except (Exception, KeyboardInterrupt) as error:
+        stop, screen = as_stop(error), Screen()
+        screen.stopped(stop.cause, stop.mend)
+        if "--json" in sys.argv:
+            screen.emit(
+                {"event": "error", "state": "failed", "exit": stop.code, "reason": stop.cause, "mend": stop.mend}
+            )
+        sys.exit(stop.code)

@@ -1,0 +1,113 @@
+"""Flags that several commands share."""
+
+import dataclasses
+import functools
+import inspect
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from typer import Argument, Option
+
+from ...errors import Exit, Stop
+
+
+def project_path(given: Path) -> Path:
+    if not given.is_dir():
+        raise Stop(Exit.USAGE, f"{given} is not a folder.", "Name the project's root folder, or run the command in it.")
+    return given.resolve()
+
+
+def flag(name: str, metavar: str, description: str) -> Any:
+    return Option(name, metavar=metavar, help=description, show_default=False)
+
+
+Project = Annotated[
+    Path,
+    Argument(metavar="[PROJECT]", help="The project's root [default: here]", show_default=False, callback=project_path),
+]
+HERE = Path()
+AsJson = Annotated[bool, Option("--json", help="Write JSON to stdout")]
+ReceiptId = Annotated[str | None, flag("--receipt", "UUID", "Which horizon; its first characters are enough")]
+ImageName = Annotated[str | None, flag("--image", "IMAGE", "A local image that holds the project's tools")]
+EngineSocket = Annotated[str | None, flag("--engine-socket", "PATH", "The local engine's Unix socket")]
+AllowDirty = Annotated[bool, Option("--allow-dirty", help="Work from HEAD and leave your changes alone")]
+Shares = Annotated[list[str] | None, flag("--share", "PATH", "Show an ignored folder to commands, read-only")]
+LimitFlags = Annotated[list[str] | None, flag("--limit", "NAME=VALUE", "Set a limit, such as max_cost_usd=5")]
+Yes = Annotated[bool, Option("--yes", help="Do not ask for approval")]
+
+
+@dataclasses.dataclass(frozen=True)
+class LaunchFlags:
+    provider: Annotated[str | None, flag("--provider", "NAME", "openai (default), anthropic or fake")] = None
+    model: Annotated[str | None, flag("--model", "NAME", "The model")] = None
+    api_base: Annotated[str | None, flag("--api-base", "URL", "The API's address, ending in /v1")] = None
+    api_key: Annotated[str | None, flag("--api-key", "KEY", "Better given as LLM_API_KEY")] = None
+    max_tokens: Annotated[int | None, flag("--max-tokens", "N", "The longest reply")] = None
+    temperature: Annotated[float | None, flag("--temperature", "X", "Not sent unless given")] = None
+    max_turns: Annotated[int | None, flag("--max-turns", "N", "The most turns for planning")] = None
+    max_retries: Annotated[int | None, flag("--max-retries", "N", "Retries of a failed request")] = None
+    api_timeout: Annotated[float | None, flag("--api-timeout", "SECONDS", "The longest request")] = None
+    max_history_chars: Annotated[int | None, flag("--max-history-chars", "N", "Start a conversation anew here")] = None
+    engine_socket: EngineSocket = None
+
+
+@dataclasses.dataclass(frozen=True)
+class PlanFlags:
+    request: Annotated[str | None, flag("--request", "TEXT", "What you want; for reconcile, the review")] = None
+    operation: Annotated[
+        Literal["init", "propose", "reconcile", "next"] | None,
+        flag("--operation", "NAME", "init, propose, reconcile or next"),
+    ] = None
+    milestone: Annotated[str | None, flag("--milestone", "ID", "Work in this milestone only")] = None
+    image: ImageName = None
+    context: Annotated[list[str] | None, flag("--context", "FILE|URL", "A document for the planner")] = None
+    share: Shares = None
+    limit: LimitFlags = None
+    allow_dirty: AllowDirty = False
+
+
+@dataclasses.dataclass(frozen=True)
+class AmendFlags:
+    row: Annotated[str | None, flag("--row", "ITEM", "The row, or a milestone's fixes [default: at work]")] = None
+    add_path: Annotated[list[str] | None, flag("--add-path", "GLOB", "Let it change these files too")] = None
+    remove_path: Annotated[list[str] | None, flag("--remove-path", "GLOB", "Take a path away from it")] = None
+    no_red: Annotated[bool, Option("--no-red", help="Do not require its tests to fail first")] = False
+    check: Annotated[list[str] | None, flag("--check", "NAME=COMMAND", "Replace a check's command")] = None
+    prepare: Annotated[str | None, flag("--prepare", "COMMAND", "Replace the prepare command")] = None
+    share: Shares = None
+    unshare: Annotated[list[str] | None, flag("--unshare", "PATH", "Stop sharing a folder")] = None
+    cache: Annotated[list[str] | None, flag("--cache", "PATH", "Add a writable cache folder")] = None
+    image: ImageName = None
+
+
+@dataclasses.dataclass(frozen=True)
+class BuildFlags:
+    base: Annotated[str | None, flag("--base", "IMAGE", "Build on this image instead of the template's")] = None
+    network: Annotated[str | None, flag("--network", "NAME", "The build's network, such as host")] = None
+    ca_bundle: Annotated[Path | None, flag("--ca-bundle", "FILE", "Certificates to trust during the build")] = None
+    dockerfile: Annotated[Path | None, flag("--dockerfile", "FILE", "Your own Dockerfile instead of a template")] = None
+    stack: Annotated[str | None, flag("--stack", "NAME", "python, node, go or rust [default: detected]")] = None
+
+
+def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Show each dataclass parameter to Typer as its fields, and hand it to the command whole."""
+    groups, shown = dict[str, Any](), list[inspect.Parameter]()
+    for parameter in inspect.signature(command).parameters.values():
+        if dataclasses.is_dataclass(group := parameter.annotation):
+            groups[parameter.name] = group
+            fields = dataclasses.fields(group)
+            shown += [parameter.replace(name=f.name, annotation=f.type, default=f.default) for f in fields]
+        else:
+            shown.append(parameter)
+
+    @functools.wraps(command)
+    def regrouped(**values: Any) -> None:
+        for name, group in groups.items():
+            values[name] = group(**{field.name: values.pop(field.name) for field in dataclasses.fields(group)})
+        command(**values)
+
+    keyword_only = [parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY) for parameter in shown]
+    vars(regrouped)["__signature__"] = inspect.Signature(keyword_only)
+    regrouped.__annotations__ = {parameter.name: parameter.annotation for parameter in shown}
+    return regrouped

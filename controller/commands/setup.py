@@ -1,0 +1,131 @@
+"""`tabilet setup` and `tabilet image build`: each shows one preview, and acts only after approval."""
+
+import os
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from ...errors import Exit, Stop
+from ...install import image_build
+from ...install.stacks import detect_stack, suggested_checks
+from ...receipts.settings import Saved, load_settings, save_settings, settings_path
+from ...sandbox.engine import Engine
+from ...sandbox.repository import Repository
+from ..cli.options import BuildFlags
+from ..providers.settings import VARIABLES
+from ..views.screen import Screen
+
+
+def _recipe(project: Path, flags: BuildFlags) -> image_build.Recipe:
+    return image_build.make_recipe(project, flags.stack, flags.dockerfile, flags.base, flags.ca_bundle)
+
+
+def _show_recipe(screen: Screen, recipe: image_build.Recipe, network: str | None) -> None:
+    screen.heading(f"Image to build: {recipe.tag}")
+    screen.show("\n".join(f"  {line}" for line in recipe.dockerfile.splitlines()), "dim", wrap=False)
+    screen.show(f"  Base: {recipe.base or 'as in the Dockerfile'}")
+    screen.show(f"  Sent to the build: {', '.join(recipe.context) or 'nothing'}")
+    screen.show(f"  The build has network access ({network or 'default'}) and runs the dependencies' install scripts.")
+
+
+def _build(screen: Screen, engine: Engine, recipe: image_build.Recipe, network: str | None) -> None:
+    image = image_build.build(engine, recipe, network, lambda line: screen.note(line, "dim", wrap=False))
+    screen.show(f"Image {recipe.tag} is {image.id}")
+
+
+def build_image(project: Path, flags: BuildFlags, engine_socket: str | None, *, approved: bool) -> None:
+    screen, engine, saved = Screen(), Engine(engine_socket), load_settings(project)
+    flags = _with_saved(flags, saved)
+    recipe = _recipe(project, flags)
+    if image_build.is_built(engine, recipe):
+        screen.show(f"Image {recipe.tag} is up to date.")
+    else:
+        _show_recipe(screen, recipe, flags.network)
+        if not (approved or screen.confirmed()):
+            return
+        _build(screen, engine, recipe, flags.network)
+    if saved.image != recipe.tag:
+        screen.show(f"Use it with `--image {recipe.tag}`, or save it with `tabilet setup --image {recipe.tag}`.")
+    save_settings(project, saved.model_copy(update={"build": _remembered(flags)}))
+
+
+def _with_saved(flags: BuildFlags, saved: Saved) -> BuildFlags:
+    """A rebuild needs no flags: those of the last build hold."""
+    given = {name: value or saved.build.get(name) for name, value in vars(flags).items()}
+    paths = {name: Path(value) for name in ("ca_bundle", "dockerfile") if (value := given[name])}
+    return BuildFlags(**(given | paths))  # type: ignore[arg-type]
+
+
+def _remembered(flags: BuildFlags) -> dict[str, str]:
+    return {name: str(v.absolute() if isinstance(v, Path) else v) for name, v in vars(flags).items() if v}
+
+
+def _provider_choices(chosen: Mapping[str, str | None], saved: Saved, screen: Screen) -> dict[str, str | None]:
+    provider = chosen["provider"] or os.environ.get("LLM_PROVIDER") or saved.provider
+    if not provider and screen.interactive:
+        provider = screen.choose(
+            "Provider (openai, also for compatible servers; anthropic; fake): ", ("openai", "anthropic", "fake")
+        )
+    if (provider := provider or "openai") not in ("openai", "anthropic", "fake"):
+        raise Stop(Exit.USAGE, f"There is no provider {provider!r}.", "Choose openai, anthropic or fake.")
+    own = saved if provider == saved.provider else Saved()
+    values = {
+        name: chosen[name] or os.environ.get(VARIABLES[name]) or getattr(own, name) for name in ("model", "api_base")
+    }
+    if not values["model"] and provider != "fake" and screen.interactive:
+        values["model"] = screen.ask("Model: ").strip() or None
+    key_variable = chosen["key_variable"] or own.key_variable
+    if key_variable and not re.fullmatch(r"[A-Z_][A-Z0-9_]*", key_variable):
+        raise Stop(Exit.USAGE, "--key-variable takes a variable's name, never the key.", "Give one like MY_API_KEY.")
+    if (address := urlsplit(values["api_base"] or "")).username or address.query:
+        raise Stop(
+            Exit.USAGE,
+            "An API base with a credential or query in it is not saved.",
+            "Give it as LLM_API_BASE at each launch.",
+        )
+    return {"provider": provider, "key_variable": key_variable, **values}
+
+
+def setup(
+    project: Path,
+    chosen: Mapping[str, str | None],
+    shares: Sequence[str] | None,
+    flags: BuildFlags,
+    engine_socket: str | None,
+    *,
+    approved: bool,
+) -> None:
+    screen, repository, before = Screen(), Repository(project), load_settings(project)
+    flags, engine = _with_saved(flags, before), Engine(engine_socket)
+    stack = flags.stack or detect_stack(project)
+    saved = before.model_copy(update=_provider_choices(chosen, before, screen))
+    saved.checks = suggested_checks(project, stack)
+    saved.shares = [repository.check_share(share) for share in shares] if shares else before.shares
+    saved.build, recipe = _remembered(flags), None
+    if chosen["image"] or (before.image and before.image != image_build.tag_for(project)):
+        saved.image = chosen["image"] or before.image
+    else:
+        recipe = _recipe(project, flags)
+        saved.image, recipe = recipe.tag, None if image_build.is_built(engine, recipe) else recipe
+    pulls = not recipe and not engine.find_image(saved.image or "")
+    key = saved.key_variable or f"{saved.provider}_API_KEY".upper()
+    screen.heading(f"Settings for {project}")
+    screen.show(f"  Stack: {stack or 'not recognised'}\n  Image: {saved.image}{' (will be pulled)' * pulls}")
+    address = f" at {saved.api_base}" if saved.api_base else ""
+    screen.show(f"  Provider: {saved.provider}, model {saved.model or 'not chosen'}{address}")
+    screen.show(f"  Key: read from LLM_API_KEY or {key} at each launch, never saved")
+    for name, argv in saved.checks.items():
+        screen.show(f"  Suggested check {name}: {shlex.join(argv)}")
+    screen.show(f"  Shared folders: {', '.join(saved.shares) or 'none'}\n  Saved in {settings_path(project)}")
+    if recipe:
+        _show_recipe(screen, recipe, flags.network)
+    if not (approved or screen.confirmed()):
+        return
+    if recipe:
+        _build(screen, engine, recipe, flags.network)
+    elif pulls:
+        image_build.pull(engine, saved.image or "")
+    save_settings(project, saved)
+    screen.show("Saved. Next: tabilet chat", "bold")

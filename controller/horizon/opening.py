@@ -1,0 +1,48 @@
+"""A horizon's first steps: the planning commit and the baseline."""
+
+from ...errors import Exit, Stop
+from ..bank.memory_bank import read_commit
+from ..planning.files import planned_files
+from .checks import committed_tree, describe_run, run_checks
+from .commits import commit
+from .horizon import Horizon
+from .ledger import Waiting
+
+
+def commit_plan(horizon: Horizon) -> None:
+    copy, plan, head = horizon.workspace.copy, horizon.plan, horizon.receipt.head
+    tree: str | None = None
+    if copy.git.has(plan.base) or not plan.base:
+        tree = copy.tree_with_files(plan.base, planned_files(plan.proposal, read_commit(copy, plan.base)))
+        tree = tree if head == plan.base else copy.transplant(plan.base, tree, head)
+    if not tree:
+        raise Stop(
+            Exit.STALE, "The plan's changes conflict with the branch's new commits.", "Plan again.", "recover --abandon"
+        )
+    commit(horizon, "plan", tree, f"Plan: {plan.proposal.title}", [f"Approved as {plan.digest}."])
+
+
+def require_readable_bank(horizon: Horizon) -> None:
+    """Commits that the user made meanwhile may have left a row ambiguous."""
+    planned = (horizon.bank.milestones.get(milestone.id) for milestone in horizon.proposal.milestones)
+    if problems := [str(problem) for milestone in planned if milestone for problem in milestone.problems]:
+        raise Stop(
+            Exit.REVIEW,
+            "\n  ".join(["The bank cannot be read:", *problems]),
+            "Mend it and commit.",
+            "recover --continue",
+        )
+
+
+def run_baseline(horizon: Horizon) -> None:
+    """Find a broken check or image before any money is spent."""
+    names = [check.name for check in horizon.proposal.checks if not check.provided_by]
+    runs = run_checks(horizon, committed_tree(horizon), names, "baseline")
+    if failed := [describe_run(horizon, run, 3000) for run in runs if not run.passed]:
+        raise Waiting(
+            "baseline",
+            "Before any work, a check already fails.\n" + "\n".join(failed),
+            "If the check or image is wrong, use `tabilet amend`. If the rows are meant to fix it, `tabilet resume`.",
+        )
+    horizon.receipt.baseline = "passed"
+    horizon.ledger.save()

@@ -1,0 +1,118 @@
+"""A conversation as its events describe it. Replaying the journal and living through it are the same code."""
+
+import hashlib
+from collections.abc import Iterable
+
+from ...receipts.events import Call, CallEnded, CallStarted, Dropped, Event, Opened, Recovered, Replied, Said
+from ..providers.wire import Wire
+from ..text import clip, one_line
+
+
+class Conversation:
+    def __init__(self, key: str, wire: Wire, events: Iterable[Event]) -> None:
+        self.key, self._wire = key, wire
+        self.restarts = 0
+        self.gate_failures: list[CallEnded] = []
+        self._notes: list[str] = []
+        self._begin(None)
+        for event in events:
+            self.apply(event)
+
+    def _begin(self, opened: Opened | None) -> None:
+        self.opened = opened
+        self.items: list[str] = []
+        self.chars = self.turn = self.streak = 0
+        self.unanswered: list[Call] = []
+        self.started: CallStarted | None = None
+        self.closed_by: Call | None = None
+        self.awaits_model = True
+        self.known_tokens = self._known_chars = 0
+        self._results: list[CallEnded] = []
+        self._held: list[str] = []
+        self._signature = self._last_signature = ""
+        if opened:
+            self._add(self._wire.user(opened.text, opened.shared))
+
+    def _add(self, items: list[str]) -> None:
+        self.items += items
+        self.chars += sum(map(len, items))
+
+    def apply(self, event: Event) -> None:
+        if isinstance(event, Recovered):
+            self.gate_failures, self.streak, self.restarts, self._last_signature = [], 0, 0, ""
+        if event.key != self.key:
+            return
+        if isinstance(event, Opened):
+            self.restarts += event.why == "headroom"
+            self._begin(event)
+        elif isinstance(event, Dropped):
+            self.gate_failures, self._notes = [], []
+            self._begin(None)
+        elif isinstance(event, Said):
+            self._held.append(event.text)
+            self._notes.append(f"You were told: {clip(event.text, 2000)}")
+            self.closed_by = None
+        elif isinstance(event, Replied):
+            self._take_reply(event)
+        elif isinstance(event, CallStarted):
+            self.started = event
+        elif isinstance(event, CallEnded):
+            self._take_result(event)
+        # Nothing may come between a call and its result.
+        while self._held and not self.unanswered:
+            self._add(self._wire.user(self._held.pop(0)))
+            self.awaits_model = True
+
+    def _take_reply(self, reply: Replied) -> None:
+        self._add(reply.native)
+        self.turn += 1
+        self.unanswered, self._results, self._signature = list(reply.calls), [], ""
+        self.awaits_model = False
+        if reply.tokens.reported:
+            self.known_tokens, self._known_chars = reply.tokens.total, self.chars
+        if reply.text.strip():
+            self._notes.append(f"You said: {one_line(reply.text, 600)}")
+        if not reply.calls:
+            self._count_streak("no call")
+
+    def _take_result(self, result: CallEnded) -> None:
+        call = self.unanswered.pop(0)
+        self.started = None
+        self._results.append(result)
+        self._signature += f"{call.name}\0{call.arguments}\0{result.text}\0"
+        most = 2000 if call.name == "ask_user" or result.gate_failure else 200
+        self._notes.append(f"{call.name} {one_line(call.arguments, most)} -> {one_line(clip(result.text, most))}")
+        if result.closes:
+            self.closed_by = call
+        if result.gate_failure:
+            self.gate_failures.append(result)
+        if not self.unanswered:
+            self._add(self._wire.results(self._results))
+            self.awaits_model = True
+            tried_to_close = any(ended.closing_tool for ended in self._results)
+            self._count_streak("" if tried_to_close else hashlib.sha256(self._signature.encode()).hexdigest())
+
+    def _count_streak(self, signature: str) -> None:
+        self.streak = self.streak + 1 if signature and signature == self._last_signature else 1
+        self._last_signature = signature
+
+    @property
+    def just_told(self) -> bool:
+        """Whether the host has spoken since the model's last reply."""
+        return bool(self._notes) and self._notes[-1].startswith("You were told: ")
+
+    def estimated_tokens(self, fixed_chars: int) -> int:
+        """The next request's input: what the provider last counted, plus a cautious guess for what is new."""
+        return self.known_tokens + (self.chars - self._known_chars + (0 if self.known_tokens else fixed_chars)) // 3
+
+    def summary(self, most: int) -> str:
+        """What was done so far, within a bound. The user's answers are the last thing to go."""
+        kept: set[int] = set()
+        by_worth = sorted(
+            range(len(self._notes)), key=lambda n: (self._notes[n].startswith("ask_user"), n), reverse=True
+        )
+        for number in by_worth:
+            if (most := most - len(self._notes[number]) - 3) < 0:
+                break
+            kept.add(number)
+        return "\n".join(f"- {self._notes[number]}" for number in sorted(kept))

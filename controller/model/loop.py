@@ -1,0 +1,186 @@
+"""The model loop: ask, run the calls, record, until a closing tool is accepted."""
+
+import hashlib
+import random
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Generic, Literal, TypeVar
+
+from ...errors import Exit, Refusal, Stop
+from ...receipts.events import Call, CallEnded, CallStarted, Event, Notice, Opened, Replied, RequestFailed, Said
+from ...receipts.journal import Journal
+from ..prompts import notice
+from ..providers.provider import Provider
+from ..providers.wire import ProviderError, Request
+from ..text import one_line
+from ..tools.toolbox import Toolbox
+from .conversation import Conversation
+from .meter import Meter
+
+Outcome = TypeVar("Outcome")
+REPAIR_ROUNDS = 3
+NUDGE_AT = 3
+MOST_RESTARTS = 5
+LONGEST_WAIT_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Task(Generic[Outcome]):
+    key: str
+    system: str
+    toolbox: Toolbox[Outcome]
+    # Called for each new conversation, so that it shows the work as it then stands.
+    brief: Callable[[], str]
+    shared: Callable[[], str] = str
+
+
+class Loop:
+    def __init__(self, provider: Provider, journal: Journal, meter: Meter, thinking: Callable[[], None]) -> None:
+        self.provider, self.journal, self.meter, self.thinking = provider, journal, meter, thinking
+
+    def converse(self, task: Task[Outcome]) -> Outcome:
+        return _Exchange(self, task).run()
+
+
+class _Exchange(Generic[Outcome]):
+    def __init__(self, loop: Loop, task: Task[Outcome]) -> None:
+        self._loop, self._task, self._key = loop, task, task.key
+        self._settings = loop.provider.settings
+        self._talk = Conversation(task.key, loop.provider.wire, list(loop.journal.events))
+        fixed = f"{task.system}{task.toolbox.schemas}"
+        self._fixed_chars = len(fixed)
+        # Newer models refuse a history that was made under another prompt, tool set or model.
+        self._setup = hashlib.sha256(f"{self._settings.wire} {self._settings.model} {fixed}".encode()).hexdigest()[:32]
+
+    def _record(self, event: Event) -> None:
+        self._loop.journal.record(event)
+        self._talk.apply(event)
+
+    def _say(self, text: str) -> None:
+        self._record(Said(key=self._key, text=text))
+
+    def run(self) -> Outcome:
+        talk, accepted = self._talk, list[Outcome]()
+        while True:
+            while talk.unanswered:
+                accepted += self._answer(talk.unanswered[0])
+            if accepted:
+                return accepted[0]
+            if talk.closed_by:  # accepted in an earlier launch, but not yet acted on
+                try:
+                    return self._task.toolbox.close(talk.closed_by)
+                except Refusal as refusal:
+                    self._say(refusal.text)
+            self._stop_if_stuck()
+            if not talk.opened or talk.opened.setup != self._setup:
+                self._open("model" if talk.opened else "start")
+            elif talk.turn and talk.chars > self._settings.max_history_chars:
+                self._open("headroom")
+            self._request()
+
+    def _answer(self, call: Call) -> list[Outcome]:
+        """Run one call and record its result. The list holds the outcome if the call closed the conversation."""
+        toolbox, talk, accepted = self._task.toolbox, self._talk, []
+        ended = CallEnded(key=self._key, call=call.id, text="Accepted.", closing_tool=call.name in toolbox.closers)
+        try:
+            if talk.closed_by:
+                ended.text = notice("not_run")
+            elif talk.started and (known := toolbox.after_interruption(call, talk.started.witness)):
+                ended.text = known
+            else:
+                self._loop.meter.check_clock()
+                summary, witness = toolbox.describe(call)
+                self._record(CallStarted(key=self._key, call=call.id, tool=call.name, summary=summary, witness=witness))
+                if ended.closing_tool:
+                    accepted.append(toolbox.close(call))
+                    ended.closes = True
+                else:
+                    ended.text = toolbox.call(call)
+        except Refusal as refusal:
+            ended.text, ended.fault, ended.reason = f"Error: {refusal.text}", refusal.kind, refusal.reason
+            ended.gate_failure = refusal.gate_failure
+        self._record(CallEnded.model_validate(vars(ended) | {"at": time.time()}))
+        return accepted
+
+    def _stop_if_stuck(self) -> None:
+        talk, failures = self._talk, self._talk.gate_failures
+        if len(failures) > REPAIR_ROUNDS or (
+            len(failures) > 1 and failures[-1].gate_failure == failures[-2].gate_failure
+        ):
+            raise Stop(
+                Exit.GATES,
+                f"The work on {self._key} keeps failing its gates: it {failures[-1].reason}.",
+                "`tabilet log` shows the failure. If the plan is at fault (a missing path, a wrong check), "
+                "`tabilet amend` mends it.",
+                "recover",
+            )
+        if talk.streak > NUDGE_AT:
+            raise Stop(
+                Exit.REVIEW, f"The model is making no progress on {self._key}.", "Try another `--model`.", "recover"
+            )
+        if talk.streak == NUDGE_AT and not talk.just_told:
+            self._say(notice("nudge", closers=" or ".join(self._task.toolbox.closers)))
+        elif not talk.awaits_model:
+            self._say(notice("no_call"))
+
+    def _open(self, why: Literal["start", "headroom", "model"], *, lean: bool = False) -> None:
+        if why == "headroom" and self._talk.restarts >= MOST_RESTARTS:
+            cause = f"The conversation {self._key} has outgrown its context {MOST_RESTARTS + 1} times."
+            raise Stop(
+                Exit.REVIEW, cause, "Use a model with a larger context, or raise --max-history-chars.", "recover"
+            )
+        text = f"Conversation: {self._key}\n\n{self._task.brief()}"
+        if why != "start" and (summary := self._talk.summary(2000 if lean else self._settings.max_history_chars // 20)):
+            text += f"\n\n{notice('earlier', summary=summary)}"
+        self._record(
+            Opened(key=self._key, shared="" if lean else self._task.shared(), text=text, setup=self._setup, why=why)
+        )
+
+    def _request(self) -> None:
+        loop, task, talk, key = self._loop, self._task, self._talk, self._key
+        retries = 0
+        while True:
+            held = loop.meter.reserve(key, talk.estimated_tokens(self._fixed_chars))
+            request = Request(
+                key, talk.turn, task.system, task.toolbox.schemas, talk.items, held.max_tokens, self._setup
+            )
+            try:
+                reply = loop.provider.ask(request, loop.thinking, lambda text: self._record(Notice(key=key, text=text)))
+            except ProviderError as error:
+                error.cause = one_line(self._settings.redact(error.cause), 600)
+                charge = loop.meter.charge(held, error.tokens, free=not error.may_have_cost)
+                self._record(RequestFailed(key=key, reason=error.cause, **charge))
+                retries += self._prepare_retry(error, retries)
+            else:
+                charge = loop.meter.charge(held, reply.tokens)
+                self._record(Replied(key=key, text=reply.text, calls=reply.calls, native=reply.native, **charge))
+                loop.meter.check_measured(reply.tokens)
+                return
+
+    def _prepare_retry(self, error: ProviderError, retries: int) -> int:
+        """Make the next attempt worth its while, or stop. Returns how many retries that used."""
+        talk = self._talk
+        if error.trouble == "context_full" and talk.opened and (talk.turn or talk.opened.shared):
+            self._open("headroom", lean=not talk.turn or not talk.opened.shared)
+            return 0
+        if error.trouble in ("permanent", "context_full") or retries >= self._settings.max_retries:
+            raise Stop(error.code, f"The provider failed: {error.cause.rstrip('.')}.", _mend(error))
+        if error.trouble == "cut_off":
+            self._say(notice("cut_off"))
+        else:
+            backoff = min(30, 0.5 * 2 ** min(retries, 6)) * random.uniform(0.5, 1)
+            time.sleep(backoff if error.retry_after is None else min(error.retry_after, LONGEST_WAIT_SECONDS))
+        return 1
+
+
+def _mend(error: ProviderError) -> str:
+    if error.trouble == "context_full":
+        return "The task alone does not fit: use a model or a server setting with a larger context."
+    if error.trouble == "cut_off":
+        return "Raise --max-tokens."
+    if error.status in (401, 403):
+        return "Check the API key (LLM_API_KEY)."
+    if error.status == 404 or error.code == Exit.PROVIDER_UNREACHABLE:
+        return "Check --model, and that --api-base ends in /v1 and is reachable."
+    return "Mend that, or choose another --model." if error.trouble == "permanent" else "Wait a little."

@@ -1,0 +1,89 @@
+"""Documents that the user names with `--context`. Only the user ever chooses an address."""
+
+import io
+import mimetypes
+import time
+from concurrent.futures import wait
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from urllib.parse import urlsplit
+
+from ...errors import Exit, Stop
+from ..background import in_background
+from ..text import read_limited
+
+DOCUMENT_BYTES = 20 << 20
+DOWNLOAD_SECONDS = 30
+CONVERTERS = {".html": "Html", ".htm": "Html", ".xhtml": "Html", ".pdf": "Pdf", ".docx": "Docx", ".pptx": "Pptx"}
+OFFICE = "application/vnd.openxmlformats-officedocument"
+MEDIA_TYPES = {f"{OFFICE}.wordprocessingml.document": ".docx", f"{OFFICE}.presentationml.presentation": ".pptx"}
+
+
+@dataclass(frozen=True)
+class Document:
+    name: str
+    text: str
+
+
+def _unusable(name: str, why: str, mend: str) -> Stop:
+    return Stop(Exit.USAGE, f"The context {name} cannot be used: {why}.", mend)
+
+
+def load_document(source: str) -> Document:
+    if source.startswith(("http://", "https://")):
+        # Without its credentials and query, as the name is stored and sent to the model.
+        address = urlsplit(source)
+        name = f"{address.scheme}://{address.netloc.rpartition('@')[2]}{address.path}"
+        download = in_background(lambda: _download(source, name))
+        if not wait([download], DOWNLOAD_SECONDS).done:
+            raise _unusable(name, f"it took over {DOWNLOAD_SECONDS} s to download", "Save it, and name the file.")
+        data, suffix, charset = download.result()
+    else:
+        path = Path(source)
+        name, data, suffix, charset = (
+            path.name,
+            read_limited(path, "context", DOCUMENT_BYTES),
+            path.suffix.lower(),
+            None,
+        )
+    try:
+        text = _convert(name, data, suffix, charset) if suffix in CONVERTERS else data.decode(charset or "utf-8-sig")
+    except (UnicodeDecodeError, LookupError) as error:
+        raise _unusable(name, "it is not UTF-8 text, HTML, PDF, DOCX or PPTX", "Save it as one of those.") from error
+    if "\0" in text or not text.strip():
+        raise _unusable(name, "it holds no plain text", "Save its text as UTF-8.")
+    return Document(name, text)
+
+
+def _download(url: str, name: str) -> tuple[bytes, str, str | None]:
+    import httpx2
+
+    data, deadline = bytearray(), time.monotonic() + DOWNLOAD_SECONDS + 1
+    try:
+        with httpx2.stream("GET", url, follow_redirects=True, timeout=DOWNLOAD_SECONDS) as response:
+            if not response.is_success:
+                raise _unusable(name, f"the server answered HTTP {response.status_code}", "Check the address.")
+            for chunk in response.iter_bytes():
+                data += chunk
+                if len(data) > DOCUMENT_BYTES or time.monotonic() > deadline:
+                    raise _unusable(name, f"it is over the limit of {DOCUMENT_BYTES >> 20} MiB", "Name a part of it.")
+    except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+        raise _unusable(name, f"the download failed ({error})", "Check the address.") from error
+    media_type = response.headers.get("content-type", "").partition(";")[0].strip().lower()
+    suffix = MEDIA_TYPES.get(media_type) or mimetypes.guess_extension(media_type) or ".bin"
+    return bytes(data), PurePosixPath(name).suffix.lower() if suffix == ".bin" else suffix, response.charset_encoding
+
+
+def _convert(name: str, data: bytes, suffix: str, charset: str | None) -> str:
+    try:
+        from markitdown import StreamInfo, converters
+    except ImportError as error:
+        mend = 'Install Tabilet with its converter: `pip install ".[documents]"` in its checkout.'
+        raise _unusable(name, f"{suffix} files need the `documents` extra", mend) from error
+    try:
+        converter = getattr(converters, f"{CONVERTERS[suffix]}Converter")()
+        return str(converter.convert(io.BytesIO(data), StreamInfo(extension=suffix, charset=charset)).markdown)
+    except Exception as error:  # each format's parser has errors of its own
+        raise _unusable(
+            name, f"it is not a readable {suffix} file ({error})", "Export it again, or as text."
+        ) from error

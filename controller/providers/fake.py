@@ -1,0 +1,62 @@
+"""The scripted provider, for demos and for users' CI."""
+
+from collections.abc import Callable, Sequence
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+from pydantic import ConfigDict, TypeAdapter
+
+from ...errors import Exit, Stop
+from ...receipts.events import Call, CallEnded
+from ...receipts.record import Record, explain
+from ...receipts.usage import Tokens
+from ..text import read_json
+from .settings import Settings
+from .wire import ProviderError, Reply, Request, encode
+
+SCRIPT_BYTES = 32 << 20
+
+
+class ScriptedCall(Record):
+    name: str
+    arguments: dict[str, Any] = {}
+
+
+class ScriptedReply(Record):
+    model_config = ConfigDict(extra="ignore")
+    text: str | None = None
+    calls: list[ScriptedCall] = []
+    usage: Tokens = Tokens(input=0, cached=0, cache_write=0, output=0)
+
+
+class Fake:
+    def __init__(self, settings: Settings) -> None:
+        self._path = Path(settings.script)
+        try:
+            script = read_json(self._path, "script", SCRIPT_BYTES)
+            self._script = TypeAdapter(dict[str, list[ScriptedReply]]).validate_python(script)
+        except ValueError as error:
+            shape = '{"KEY": [{"calls": [{"name": "…", "arguments": {}}]}]}'
+            raise Stop(
+                Exit.USAGE, f"The script {self._path} is malformed: {explain(error)}.", f"Write it as {shape}."
+            ) from error
+
+    def user(self, text: str, shared: str = "") -> list[str]:
+        return [shared + text]
+
+    def results(self, ended: Sequence[CallEnded]) -> list[str]:
+        return [end.text for end in ended]
+
+    def ask(self, request: Request, alive: Callable[[], None]) -> Reply:
+        by_glob = (replies for glob, replies in self._script.items() if fnmatchcase(request.key, glob))
+        replies = self._script[request.key] if request.key in self._script else next(by_glob, [])
+        if request.turn >= len(replies):
+            cause = f"{self._path} has no reply {request.turn} (counted from 0) for the conversation {request.key!r}"
+            raise ProviderError(Exit.PROVIDER_UNUSABLE, cause, "permanent", may_have_cost=False)
+        reply = replies[request.turn]
+        calls = [
+            Call(id=f"call_{request.turn}_{number}", name=call.name, arguments=encode(call.arguments))
+            for number, call in enumerate(reply.calls)
+        ]
+        return Reply(reply.text or "", calls, [reply.model_dump_json()], reply.usage)

@@ -1,0 +1,110 @@
+"""Chat Completions, as OpenAI and the many servers that imitate it really speak it."""
+
+import json
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import openai
+
+from ...receipts.events import Call, CallEnded
+from ...receipts.usage import Tokens
+from .openai_common import OpenAIWire, read_usage
+from .settings import Settings
+from .wire import Json, Reply, Request, call_ids, encode, ended_early, unusable
+
+
+class _ReadToTheEnd(openai.Stream[object]):
+    """The SDK hangs up at `[DONE]`, which would cost a new connection and TLS handshake on every turn."""
+
+    def _iter_events(self) -> Iterator[Any]:
+        return (event for event in super()._iter_events() if not event.data.startswith("[DONE]"))
+
+
+class ChatCompletions(OpenAIWire):
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings)
+        self._transport.stream_class = _ReadToTheEnd
+
+    def results(self, ended: Sequence[CallEnded]) -> list[str]:
+        return [encode({"role": "tool", "tool_call_id": end.call, "content": end.text}) for end in ended]
+
+    def ask(self, request: Request, alive: Callable[[], None]) -> Reply:
+        at_vendor = self._settings.at_vendor
+        head = {
+            "model": self._settings.model,
+            "tools": [{"type": "function", "function": vars(t)} for t in request.tools],
+        }
+        tail = {
+            "stream_options": {"include_usage": True},
+            "max_completion_tokens" if at_vendor else "max_tokens": request.max_tokens,
+        } | self._options(request, knows_cache_key=at_vendor)
+        items = [encode({"role": "system", "content": request.system}), *request.items]
+        message: Json = {}
+        calls: list[Json] = []
+        tokens, reason = Tokens(), None
+        for chunk in self._transport.events("/chat/completions", head, "messages", items, tail):
+            alive()
+            if chunk.get("usage"):
+                tokens = read_usage(chunk["usage"], "prompt_tokens", "completion_tokens")
+            for choice in (chunk.get("choices") or [])[:1]:
+                delta = choice.get("delta") or {}
+                for piece in delta.pop("tool_calls", None) or []:
+                    _add_to_call(calls, piece)
+                _accumulate(message, delta)
+                reason = choice.get("finish_reason") or reason
+        if not reason:
+            raise ended_early(tokens)
+        if reason in ("length", "content_filter", "error") or message.get("refusal"):
+            raise unusable("refusal" if message.get("refusal") else reason, tokens, message.get("refusal") or "")
+        return _reply(message, calls, tokens)
+
+
+def _accumulate(whole: Json, delta: Json) -> None:
+    """Join a delta's fields, known or not: vendors want their own back unchanged."""
+    for name, value in delta.items():
+        known = whole.get(name)
+        if isinstance(value, dict) and isinstance(known, dict):
+            _accumulate(known, value)
+        elif (
+            isinstance(value, str | list) and type(known) is type(value) and name not in ("role", "id", "type", "name")
+        ):
+            whole[name] += value
+        elif value is not None and (name not in whole or value != ""):
+            whole[name] = value
+
+
+def _add_to_call(calls: list[Json], piece: Json) -> None:
+    # Indexes may be missing, or all zero: a new ID, or failing that a new name, starts a new call.
+    if piece.get("id"):
+        same = (call for call in reversed(calls) if call.get("id") == piece["id"])
+        known = next((call for call in same if call.get("index") == piece.get("index")), None)
+    else:
+        known = next((call for call in reversed(calls) if piece.get("index") in (None, call.get("index"))), None)
+    if known and (piece.get("function") or {}).get("name") and _is_json(known.get("function", {}).get("arguments")):
+        known = None
+    if known is None:
+        calls.append(known := {})
+    _accumulate(known, piece)
+
+
+def _is_json(arguments: object) -> bool:
+    try:
+        return isinstance(json.loads(arguments) if isinstance(arguments, str) else arguments, dict)
+    except ValueError:
+        return False
+
+
+def _reply(message: Json, uses: list[Json], tokens: Tokens) -> Reply:
+    calls = []
+    for use, call_id in zip(uses, call_ids(use.get("id") for use in uses), strict=True):
+        function = use.setdefault("function", {})
+        given = function.get("arguments") or "{}"
+        arguments = given if isinstance(given, str) else encode(given)
+        calls.append(Call(id=call_id, name=function.get("name") or "", arguments=arguments))
+        # A server would refuse the whole history over one malformed call; its result will say what was wrong.
+        function |= {"name": function.get("name") or "unnamed", "arguments": arguments if _is_json(arguments) else "{}"}
+        use |= {"id": call_id, "type": "function"}
+        use.pop("index", None)
+    text = message["content"] if isinstance(message.get("content"), str) else ""
+    message |= {"role": "assistant", "content": message.get("content") or (None if uses else "(no reply)")}
+    return Reply(text, calls, [encode(message | ({"tool_calls": uses} if uses else {}))], tokens)

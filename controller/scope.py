@@ -1,0 +1,118 @@
+"""Which paths a row may change: globs anchored at the root, where only `**` crosses folders."""
+
+import functools
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from ..errors import Refusal
+
+# Files that a developer's machine or CI later runs, or that decide what a check means.
+SENSITIVE = {
+    "CI workflows": [
+        ".github/workflows/*",
+        ".github/actions/**",
+        ".gitlab-ci.yml",
+        ".circleci/*",
+        ".ci/*",
+        "Jenkinsfile",
+    ],
+    "Git hooks and attributes": [
+        ".githooks/*",
+        ".husky/*",
+        ".pre-commit-config.yaml",
+        "lefthook.yml",
+        ".gitattributes",
+    ],
+    "shell and editor set-up": [
+        ".envrc",
+        ".vscode/*",
+        ".idea/*",
+        ".devcontainer/*",
+        "mise.toml",
+        ".claude/*",
+        ".mcp.json",
+    ],
+    "build or test configuration": [
+        *("pyproject.toml", "setup.py", "setup.cfg", "tox.ini", "noxfile.py", "pytest.ini", "conftest.py"),
+        *("requirements*.txt", "package.json", ".npmrc", "*.config.js", "*.config.ts", "*.config.mjs", "tsconfig.json"),
+        *("Makefile", "justfile", "CMakeLists.txt", "Cargo.toml", "build.rs", ".cargo/*", "go.mod", "Dockerfile"),
+        *("pom.xml", "build.gradle*", "Gemfile", "Rakefile"),
+    ],
+}
+
+
+def _part_matches(glob: str, name: str) -> bool:
+    # Equality first: `[id].tsx` is a real file name in some frameworks.
+    return glob == name or fnmatchcase(name, glob)
+
+
+def matches(glob: str, path: str) -> bool:
+    """A glob that ends in a slash stands for everything below that folder."""
+    globs, names = re.sub("/$", "/**", glob).split("/"), path.split("/")
+
+    @functools.cache
+    def match(g: int, n: int) -> bool:
+        if g == len(globs) or n == len(names):
+            return g == len(globs) and n == len(names)
+        if globs[g] == "**":
+            return match(g + 1, n) or match(g + 1, n + 1) or match(g, n + 1)
+        return _part_matches(globs[g], names[n]) and match(g + 1, n + 1)
+
+    return match(0, 0)
+
+
+def covers(globs: Iterable[str], path: str) -> bool:
+    return any(matches(glob, path) for glob in globs)
+
+
+@dataclass(frozen=True)
+class Scope:
+    globs: Sequence[str]
+    is_hosts: Callable[[str], bool]
+
+    def _allows(self, path: str) -> bool:
+        # Attributes change how Git reads every other file, so no wildcard reaches them.
+        if path.lower().rpartition("/")[2] in (".gitattributes", ".gitmodules"):
+            return path in self.globs
+        return covers(self.globs, path)
+
+    def require(self, paths: Sequence[str]) -> None:
+        undo = "Undo any such change with restore_file."
+        if hosts := [path for path in paths if self.is_hosts(path)]:
+            text = f"Only the host changes {', '.join(hosts[:20])}: it sets markers itself. {undo}"
+            raise Refusal(text, "scope", "changed a status file or another of the host's files")
+        if outside := [path for path in paths if not self._allows(path)]:
+            more = f" and {len(outside) - 20:,} more" if len(outside) > 20 else ""
+            raise Refusal(
+                f"Outside your scope: {', '.join(outside[:20])}{more}. You may change only: "
+                f"{', '.join(self.globs) or 'nothing'}. {undo} If the task needs more than that, call block.",
+                "scope",
+                f"changed {outside[0][:80]} outside its paths",
+            )
+
+
+def path_fault(path: str) -> str:
+    """Why this cannot be a path or glob below the project's root, if it cannot."""
+    parts = path.removesuffix("/").split("/")
+    if {"", ".", ".."} & set(parts) or "\\" in path or len(parts) > 64:
+        return "must be relative to the root, with forward slashes and no `.` or `..`"
+    if ".git" in (part.lower() for part in parts):
+        return "cannot reach into .git"
+    return ""
+
+
+def sensitive_reach(globs: Iterable[str], tracked: Iterable[str], check_words: Iterable[str]) -> list[str]:
+    """The kinds of sensitive file that these globs reach, whether such a file exists yet or not."""
+    globs = list(globs)
+    patterns = [pattern for group in SENSITIVE.values() for pattern in group]
+    hint = re.compile("|".join(re.escape(max(pattern.split("*"), key=len)) for pattern in patterns))
+    candidates = [path for path in tracked if hint.search(path)]
+    candidates += [re.sub(r"\*+", "", pattern).rstrip("/") + "/x.yml" * pattern.endswith("*") for pattern in patterns]
+    candidates += [re.sub(r"\*+|/$", lambda match: "/x" if match[0] == "/" else "x", glob) for glob in globs]
+    reached = [path for path in candidates if covers(globs, path)]
+    kinds = [kind for kind, group in SENSITIVE.items() if any(covers((f"**/{p}" for p in group), r) for r in reached)]
+    if any(covers(globs, word.removeprefix("./")) for word in check_words if "." in word or "/" in word):
+        kinds.append("a file that a check runs")
+    return kinds

@@ -1,0 +1,69 @@
+"""Keeps text from users and models as text, wherever it is shown or stored."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from ..errors import Exit, Stop
+
+# Controls, bidirectional marks, invisible characters that can hide or reorder text, and lone surrogates.
+_UNSEEN = re.compile(
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ufeff\ud800-\udfff"
+    "\U000e0000-\U000e007f]"
+)
+
+
+def visible(text: str) -> str:
+    return _UNSEEN.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def one_line(text: str, most: int | None = None) -> str:
+    line = " ".join(visible(text).split())
+    return line if most is None or len(line) <= most else f"{line[: most - 1]}…"
+
+
+def markdown_cell(text: str, most: int = 500) -> str:
+    return re.sub(r"([\\`*_\[\]|])", r"\\\1", one_line(text, most)).replace("&", "&amp;").replace("<", "&lt;")
+
+
+def clip(text: str, most: int) -> str:
+    """The head and tail of a text that is too long, and how much lay between."""
+    if len(text) <= most:
+        return text
+    head, tail = text[: most // 2], text[len(text) - most // 2 :]
+    head, tail = head[: head.rfind("\n") + 1] or head, tail[tail.find("\n") + 1 :] or tail
+    cut = text[len(head) : len(text) - len(tail)]
+    lines = cut.count("\n")
+    return f"{head}[… {len(cut):,} characters in {lines:,} lines cut …]\n{tail}"
+
+
+def fenced(text: str, language: str = "") -> str:
+    """A Markdown code block whose fence is longer than any inside."""
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}{language}\n{text}{'' if text.endswith(chr(10)) else chr(10)}{fence}"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def read_limited(path: Path, what: str, most_bytes: int) -> bytes:
+    """The bytes of a file that the user has named."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(most_bytes + 1)
+    except OSError as error:
+        raise Stop(Exit.USAGE, f"The {what} {path} cannot be read: {error.strerror}.", "Check its path.") from error
+    if len(data) > most_bytes:
+        raise Stop(Exit.USAGE, f"The {what} {path} is over the limit of {most_bytes >> 20} MiB.", "Make it smaller.")
+    return data
+
+
+def read_json(path: Path, what: str, most_bytes: int) -> Any:
+    try:
+        return json.loads(read_limited(path, what, most_bytes))
+    except (ValueError, RecursionError) as error:
+        raise Stop(
+            Exit.USAGE, f"The {what} {path} is not valid JSON: {error}.", "Mend it, and save it as UTF-8."
+        ) from error

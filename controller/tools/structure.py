@@ -1,0 +1,145 @@
+"""Structural navigation: a file's outline, and a name's definitions and references."""
+
+import time
+from collections.abc import Iterator
+from pathlib import PurePosixPath
+
+from ast_grep_py import SgNode, SgRoot
+from pydantic import Field
+
+from ...errors import Refusal
+from ...receipts.plan import Word
+from ...receipts.record import Record
+from ..text import one_line
+from .workspace import Workspace
+
+SOURCE_BYTES = 2 << 20
+PARSING_SECONDS = 3
+_SCRIPT = "class_declaration function_declaration generator_function_declaration method_definition variable_declarator"
+_TYPES = "interface_declaration enum_declaration"
+_TYPED = f"{_SCRIPT} {_TYPES} abstract_class_declaration type_alias_declaration method_signature"
+_C = "function_definition struct_specifier enum_specifier union_specifier type_definition preproc_def"
+_JAVA = f"{_TYPES} class_declaration record_declaration method_declaration constructor_declaration"
+# For each grammar: its file suffixes, and the kinds of node that define a name.
+LANGUAGES = {
+    "python": (".py .pyi", "class_definition function_definition assignment"),
+    "javascript": (".js .jsx .mjs .cjs", _SCRIPT),
+    "typescript": (".ts .mts .cts", _TYPED),
+    "tsx": (".tsx", _TYPED),
+    "go": (".go", "function_declaration method_declaration type_spec const_spec var_spec"),
+    "rust": (
+        ".rs",
+        "function_item function_signature_item struct_item enum_item trait_item impl_item mod_item type_item "
+        "const_item static_item macro_definition",
+    ),
+    "java": (".java", _JAVA),
+    "csharp": (".cs", f"{_JAVA} struct_declaration property_declaration"),
+    "c": (".c", _C),
+    "cpp": (".cc .cpp .cxx .h .hh .hpp", f"{_C} class_specifier namespace_definition"),
+    "ruby": (".rb", "class module method singleton_method"),
+    "php": (".php", "class_declaration interface_declaration trait_declaration function_definition method_declaration"),
+    "kotlin": (".kt .kts", "class_declaration object_declaration function_declaration"),
+    "swift": (".swift", "class_declaration protocol_declaration function_declaration"),
+    "bash": (".sh .bash", "function_definition"),
+}
+_BY_SUFFIX = {suffix: language for language, (suffixes, _) in LANGUAGES.items() for suffix in suffixes.split()}
+_VARIABLES = ("assignment", "variable_declarator", "const_spec", "var_spec")
+
+
+class Outline(Record):
+    path: Word
+
+
+class FindSymbol(Record):
+    name: str = Field(pattern=r"^[\w$]{1,200}[?!]?$", description="One identifier, without its class or module.")
+    path: Word = Field(".", description="A file or folder to look in.")
+
+
+def _name_of(definition: SgNode) -> SgNode | None:
+    node = definition
+    while inner := node.field("declarator") or node.field("name") or node.field("left"):
+        node = inner
+    if node is not definition:
+        return node
+    return definition.field("type") or next((c for c in definition.children() if "identifier" in c.kind()), None)
+
+
+def _is_definition(node: SgNode, kinds: list[str]) -> bool:
+    if node.kind() in _VARIABLES:  # not a function's locals
+        return not any(word in up.kind() for up in node.ancestors() for word in ("func", "method", "lambda"))
+    return node.kind() in kinds and (not node.kind().endswith("_specifier") or bool(node.field("body")))
+
+
+class _Source:
+    def __init__(self, workspace: Workspace, path: str) -> None:
+        if not (language := _BY_SUFFIX.get(PurePosixPath(path).suffix)):
+            raise Refusal(f"There is no grammar for {path}. Use search or read_file.")
+        if len(data := workspace.read(path)) > SOURCE_BYTES:
+            raise Refusal(f"{path} is over {SOURCE_BYTES >> 20} MiB, too large to parse. Use search.")
+        text = data.decode("utf-8-sig", errors="replace")
+        self.lines = text.split("\n")
+        self.root = SgRoot(text, language).root()
+        self.kinds = LANGUAGES[language][1].split()
+
+    def definitions(self) -> Iterator[SgNode]:
+        found = self.root.find_all(any=[{"kind": kind} for kind in self.kinds])
+        return (node for node in found if node.is_named() and _is_definition(node, self.kinds))
+
+    def uses(self, name: str) -> Iterator[SgNode]:
+        exactly = "^" + name.replace("$", r"\$").replace("?", r"\?") + "$"
+        for node in self.root.find_all({"rule": {"pattern": "$NAME", "regex": exactly}}):
+            if node.is_leaf() and not any(word in node.kind() for word in ("string", "comment", "text")):
+                yield node
+
+    def defines(self, name: SgNode) -> bool:
+        holder = next((up for up in name.ancestors() if up.kind() in self.kinds), None)
+        named = holder and holder.kind() != "impl_item" and _is_definition(holder, self.kinds) and _name_of(holder)
+        return bool(named and named.range().start.index == name.range().start.index)
+
+    def line_at(self, node: SgNode) -> str:
+        return one_line(self.lines[node.range().start.line][:400], 160)
+
+
+def outline(workspace: Workspace, arguments: Outline) -> str:
+    source, lines, enclosing = _Source(workspace, arguments.path), [], list[int]()
+    for node in source.definitions():
+        span = node.range()
+        enclosing = [end for end in enclosing if end > span.start.index]
+        lines.append(
+            f"{'  ' * len(enclosing)}{span.start.line + 1}-{span.end.line + 1} {source.line_at(_name_of(node) or node)}"
+        )
+        enclosing.append(span.end.index)
+    return workspace.preview("\n".join(lines)) or "No definitions."
+
+
+def find_symbol(workspace: Workspace, arguments: FindSymbol) -> str:
+    name, began = arguments.name, time.monotonic()
+    command = (
+        "grep",
+        "--no-textconv",
+        "-l",
+        "-z",
+        "-I",
+        "-F",
+        "-w",
+        "-e",
+        name,
+        "--",
+        workspace.locate(arguments.path),
+    )
+    paths = [p for p in workspace.listing().fields(*command, accept=(0, 1)) if PurePosixPath(p).suffix in _BY_SUFFIX]
+    definitions, references, unread = list[str](), list[str](), list[str]()
+    for path in paths:
+        try:
+            if time.monotonic() - began > PARSING_SECONDS:
+                raise Refusal("out of time")
+            source = _Source(workspace, path)
+        except Refusal:
+            unread.append(path)
+            continue
+        for node in source.uses(name):
+            place = f"{path}:{node.range().start.line + 1}: {source.line_at(node)}"
+            (definitions if source.defines(node) else references).append(place)
+    groups = {"Definitions": definitions, "References": references, "Not parsed (narrow `path`, or use search)": unread}
+    listed = [f"{title}:\n" + "\n".join(dict.fromkeys(places)) for title, places in groups.items() if places]
+    return workspace.preview("\n\n".join(listed)) or f"No source file uses {name}."

@@ -1,0 +1,149 @@
+"""All reading from and writing to the user. Every text passes through `visible` on its way out."""
+
+import contextlib
+import json
+import os
+import shutil
+import sys
+import termios
+import textwrap
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, TextIO
+
+from ...errors import Exit, Stop
+from ..text import visible
+
+if TYPE_CHECKING:
+    from rich.live import Live
+
+STYLES = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", "cyan": "36"}
+DIFF_STYLES = (("diff ", "bold"), ("index ", "dim"), ("+", "green"), ("-", "red"), ("@@", "cyan"))
+
+
+def diff_style(line: str) -> str:
+    return next((style for start, style in DIFF_STYLES if line.startswith(start)), "")
+
+
+def _is_terminal(stream: TextIO) -> bool:
+    return stream.isatty() and os.environ.get("TERM") != "dumb"
+
+
+class Screen:
+    """Results go to stdout and progress to stderr. In JSON mode, stdout holds JSON alone."""
+
+    def __init__(self, *, as_json: bool = False) -> None:
+        self.as_json = as_json
+        self.interactive = sys.stdin.isatty()
+        self._live: Live | None = None
+
+    def _write(self, stream: TextIO, text: str, style: str, *, wrap: bool) -> None:
+        lines = visible(text).split("\n")
+        if _is_terminal(stream):
+            if wrap:
+                lines = [part for line in lines for part in _wrapped(line)]
+            if style and not os.environ.get("NO_COLOR"):
+                lines = [f"\x1b[{STYLES[style]}m{line}\x1b[0m" for line in lines]
+        with contextlib.suppress(OSError):  # a closed terminal or pipe must not stop the work
+            if self._live and stream is sys.stderr:
+                from rich.text import Text
+
+                self._live.console.print(Text.from_ansi("\n".join(lines)), soft_wrap=True)
+            else:
+                self.end_live()
+                stream.write("\n".join(lines) + "\n")
+                stream.flush()
+
+    def show(self, text: str = "", style: str = "", *, wrap: bool = True) -> None:
+        self._write(sys.stderr if self.as_json else sys.stdout, text, style, wrap=wrap)
+
+    def note(self, text: str, style: str = "", *, wrap: bool = True) -> None:
+        self._write(sys.stderr, text, style, wrap=wrap)
+
+    def heading(self, text: str) -> None:
+        self.show()
+        self.show(text, "bold")
+
+    def diff(self, diff: str) -> None:
+        for line in diff.removesuffix("\n").split("\n"):
+            self.show(line.removesuffix("\r"), diff_style(line), wrap=False)
+
+    def emit(self, value: object) -> None:
+        with contextlib.suppress(OSError):
+            print(json.dumps(value), flush=True)
+
+    def stopped(self, cause: str, mend: str, command: str = "") -> None:
+        self.end_live()
+        self.note(cause, "yellow" if command else "red")
+        if mend:
+            self.note(mend)
+        if command:
+            self.note(f"Next: {command}", "bold", wrap=False)
+
+    def live(self, status: Callable[[], str]) -> None:
+        """Keep a status below the progress lines, on a terminal."""
+        if self._live or not _is_terminal(sys.stderr):
+            return
+        from rich.console import Console
+        from rich.live import Live
+        from rich.text import Text
+
+        self._live = Live(
+            console=Console(stderr=True),
+            get_renderable=lambda: Text(visible(status()), "cyan", no_wrap=True, overflow="ellipsis"),
+            transient=True,
+            redirect_stdout=False,
+            redirect_stderr=False,
+        )
+        self._live.start()
+
+    def end_live(self) -> None:
+        live, self._live = self._live, None
+        if live:
+            with contextlib.suppress(OSError):
+                live.stop()
+
+    def read(self, prompt: str) -> str | None:
+        """One line, or None at the end of input."""
+        self.end_live()
+        if self.interactive and sys.stdout.isatty():
+            import readline  # noqa: F401 - importing it gives `input` line editing
+
+            try:
+                return input(prompt)
+            except EOFError:
+                print()
+                return None
+        print(prompt, end="" if self.interactive else "\n", file=sys.stderr, flush=True)
+        line = sys.stdin.readline()
+        return line.removesuffix("\n").removesuffix("\r") if line else None
+
+    def ask(self, prompt: str, mend: str = "") -> str:
+        if (line := self.read(prompt)) is None:
+            mend = mend or "Without a terminal, use `tabilet plan`, then `tabilet run --approve DIGEST`."
+            raise Stop(Exit.USAGE, "The input ended before an answer.", mend)
+        return line
+
+    def choose(self, prompt: str, words: Sequence[str], mend: str = "") -> str:
+        """Exactly one of these words. What was typed before the question appeared does not count."""
+        self.end_live()
+        if self.interactive:
+            termios.tcflush(sys.stdin, termios.TCIFLUSH)
+        while (line := self.ask(prompt, mend)) not in words:
+            self.note(f"Type exactly one of: {', '.join(words)}.")
+        return line
+
+    def confirmed(self) -> bool:
+        mend = (
+            "Nothing was changed. Pipe in the word `confirm`; to start work unattended, use `tabilet plan` and `run`."
+        )
+        if self.choose("Type confirm or cancel: ", ("confirm", "cancel"), mend) == "cancel":
+            self.show("Cancelled. Nothing was changed.")
+            return False
+        return True
+
+
+def _wrapped(line: str) -> list[str]:
+    indent = " " * (len(line) - len(line.lstrip(" ")))
+    width = min(100, shutil.get_terminal_size().columns)
+    hanging = indent + "  " * bool(indent)
+    return textwrap.wrap(line, width, subsequent_indent=hanging, break_long_words=False, break_on_hyphens=False) or [""]

@@ -1,0 +1,102 @@
+"""Checks all that a horizon needs, by the very code that a launch uses."""
+
+import shutil
+import tempfile
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..errors import Exit, Stop
+from ..receipts.settings import load_settings
+from ..receipts.state import make_private, state_folder
+from ..sandbox.disk import FLOOR_BYTES
+from ..sandbox.engine import Engine, Image
+from ..sandbox.git import git_version
+from ..sandbox.pool import Pool
+from ..sandbox.probe import probe_sandbox
+from ..sandbox.repository import Repository
+from ..sandbox.spec import Layout
+from .bundles import verify_bundles
+from .image_build import is_outdated
+
+
+@dataclass(frozen=True)
+class Finding:
+    name: str
+    ok: bool
+    detail: str
+    mend: str = ""
+
+
+def _examined(name: str, check: Callable[[], str]) -> Finding:
+    try:
+        return Finding(name, True, check())
+    except Stop as stop:
+        return Finding(name, False, stop.cause, stop.mend)
+    except OSError as error:
+        return Finding(name, False, f"{error.filename}: {error.strerror}.", "Mend that path, or set XDG_STATE_HOME.")
+
+
+def _repository(project: Path) -> str:
+    repository = Repository(project)
+    repository.check_shape()
+    repository.check_ready(allow_dirty=True)
+    return f"on {repository.branch()}, committing as {repository.user}"
+
+
+def _state() -> str:
+    folder = make_private(state_folder())
+    with tempfile.TemporaryFile(dir=folder):
+        free = shutil.disk_usage(folder).free
+    if folder.stat().st_mode & 0o077:
+        raise Stop(Exit.SETUP, f"Other users can look into {folder}.", f"Run `chmod 700 {folder}`.")
+    if free < FLOOR_BYTES:
+        raise Stop(Exit.SETUP, f"Only {free >> 20} MiB are free in {folder}.", "Free some space; `tabilet gc` helps.")
+    return f"{folder}, {free >> 30} GiB free"
+
+
+class _Containers(ExitStack):
+    """The checks that each need the one before."""
+
+    _engine: Engine | None = None
+    _image: Image | None = None
+
+    def engine(self, socket: str | None) -> str:
+        self._engine = self.enter_context(Engine(socket))
+        return f"version {self._engine.version} at {self._engine.socket}"
+
+    def image(self, name: str | None, project: Path) -> str:
+        if not (name := name or load_settings(project).image):
+            raise Stop(Exit.SETUP, "No image is chosen.", "Run `tabilet setup`, or pass `--image IMAGE`.")
+        if not self._engine:
+            raise Stop(Exit.SETUP, "Not checked.", "Mend the engine first.")
+        self._image = self._engine.image(name)
+        if is_outdated(self._image, project):
+            raise Stop(Exit.SETUP, f"The manifests have changed since {name} was built.", "Run `tabilet image build`.")
+        return f"{name} is {self._image.id[:19]}"
+
+    def sandbox(self) -> str:
+        if not (self._engine and self._image):
+            raise Stop(Exit.SETUP, "Not checked.", "Mend the engine and the image first.")
+        folder = Path(self.enter_context(tempfile.TemporaryDirectory(dir=make_private(state_folder()))))
+        (folder / "work/.git").mkdir(parents=True)
+        layout = Layout(folder / "work", folder / "work/.git", folder, folder)
+        with closing(Pool(self._engine, self._image, layout, size=1)) as pool:
+            probe_sandbox(pool)
+        return "a real container ran, with your ownership and its limits"
+
+
+def examine(project: Path, image: str | None, socket: str | None, provider: Callable[[], str]) -> list[Finding]:
+    with _Containers() as containers:
+        checks: dict[str, Callable[[], str]] = {
+            "git": lambda: f"version {git_version()}",
+            "repository": lambda: _repository(project),
+            "state folder": _state,
+            "engine": lambda: containers.engine(socket),
+            "image": lambda: containers.image(image, project),
+            "sandbox": containers.sandbox,
+            "bundles": lambda: f"{len(verify_bundles())} files match their manifest",
+            "provider": provider,
+        }
+        return [_examined(name, check) for name, check in checks.items()]

@@ -1,0 +1,50 @@
+"""What can be removed from the state folder. An open horizon, or one whose receipt cannot be read, never is."""
+
+import contextlib
+import os
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from ..receipts import store
+from ..receipts.receipt import Receipt
+from ..receipts.state import horizon_folder, state_folder
+from ..sandbox.hazards import remove
+from ..sandbox.owner import is_dead
+
+PLANNING_OWNER = "planning-owner"
+COPIES = ("work", "red", "red.index", "caches", "frames", "etc", "reserve")
+KEPT_FOR_A_WHILE = ("output", "quarantine", "report.html")
+
+
+def _abandoned_drafts() -> Iterator[Path]:
+    """Working copies that were made for planning by a controller that has since been killed."""
+    for marker in state_folder().glob(f"horizons/*/{PLANNING_OWNER}"):
+        with contextlib.suppress(OSError):
+            if is_dead(marker.read_text()) and not store.receipt_path(marker.parent.name).exists():
+                yield marker.parent
+
+
+def remove_abandoned_drafts() -> None:
+    for folder in list(_abandoned_drafts()):
+        with contextlib.suppress(OSError):  # another launch may be removing it too
+            remove(folder)
+
+
+def _size(path: Path) -> int:
+    inside = (Path(folder, name) for folder, _, names in os.walk(path) for name in names)
+    return sum(file.lstat().st_size for file in inside) if path.is_dir() else path.stat().st_size
+
+
+def collectable(older_than_seconds: float, most_bytes: int) -> Iterator[tuple[Path, int]]:
+    """Finished horizons' copies, then their saved output by age and, oldest first, by total size."""
+    finished = [(r.updated_at.timestamp(), r.id) for r in store.scan() if isinstance(r, Receipt) and not r.open]
+    yield from ((folder, _size(folder)) for folder in list(_abandoned_drafts()))
+    kept = 0
+    for ended, receipt_id in sorted(finished, reverse=True):
+        for name in (*COPIES, *KEPT_FOR_A_WHILE):
+            if (path := horizon_folder(receipt_id) / name).exists():
+                size = _size(path)
+                kept += size * (name not in COPIES)
+                if name in COPIES or time.time() - ended >= older_than_seconds or kept > most_bytes:
+                    yield path, size

@@ -1,0 +1,36 @@
+"""The launcher lock: one controller for a project at a time."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import Timeout, UnixFileLock
+
+from ..errors import Exit, Stop
+from .state import make_private, project_key, state_folder
+
+
+@contextmanager
+def launcher_lock(project: Path) -> Iterator[None]:
+    path = state_folder() / "locks" / f"{project_key(project)}.lock"
+    # Other launchers `flock` this same file, so it must stay in place and never become a soft lock.
+    lock = UnixFileLock(path, mode=0o600, blocking=False, fallback_to_soft=False, preserve_lock_file=True)
+    try:
+        make_private(path.parent)
+        lock.acquire()
+    except Timeout as error:
+        raise Stop(
+            Exit.LOCKED,
+            f"Another launcher is working on {project}.",
+            "Wait for it, or stop it; `tabilet status` shows what it is doing.",
+        ) from error
+    except OSError as error:
+        raise Stop(
+            Exit.NO_LOCK,
+            f"The launcher lock {path} cannot be made: {error.strerror}.",
+            "Make that folder writable, or set XDG_STATE_HOME to one that is.",
+        ) from error
+    try:
+        yield
+    finally:
+        lock.release()

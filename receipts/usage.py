@@ -1,0 +1,41 @@
+"""What a horizon has used of its limits."""
+
+from .record import Record
+
+
+class Tokens(Record):
+    """None means that the provider did not report it. `input` includes `cached` and `cache_write`."""
+
+    input: int | None = None
+    cached: int | None = None
+    cache_write: int | None = None
+    output: int | None = None
+
+    @property
+    def total(self) -> int:
+        return (self.input or 0) + (self.output or 0)
+
+    @property
+    def reported(self) -> bool:
+        return self.input is not None and self.output is not None
+
+    def add(self, more: "Tokens") -> None:
+        for name in Tokens.model_fields:
+            if (count := getattr(more, name)) is not None:
+                setattr(self, name, (getattr(self, name) or 0) + count)
+
+    def shown(self) -> dict[str, int | str]:
+        return {name: "unknown" if count is None else count for name, count in self}
+
+
+class Usage(Record):
+    provider_attempts: int = 0
+    commits: int = 0
+    rows: list[str] = []
+    turns: dict[str, int] = {}
+    tokens: Tokens = Tokens()
+    cost_usd: float = 0.0
+    # Held for requests in flight, and kept for those whose usage was lost: caps count both.
+    reserved_tokens: int = 0
+    reserved_usd: float = 0.0
+    events: int = 0
