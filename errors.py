@@ -23,10 +23,10 @@ class Exit(IntEnum):
 class Stop(Exception):
     """Why Tabilet cannot go on and what mends it.
 
-    `then` holds the words after `tabilet` of the command that continues an open horizon.
+    `then` holds the words after `tabilet` of the command that continues an open horizon, if not `resume`.
     """
 
-    def __init__(self, code: Exit, cause: str, mend: str = "", then: str = "resume") -> None:
+    def __init__(self, code: Exit, cause: str, mend: str = "", then: str = "") -> None:
         super().__init__(cause)
         self.code, self.cause, self.mend, self.then = code, cause, mend, then
 

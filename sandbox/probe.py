@@ -34,7 +34,7 @@ def probe_sandbox(pool: Pool) -> None:
         lines = pool.run(["/bin/sh", "-c", PROBE, "probe", marker.name], 30).output.decode(errors="replace").split("\n")
         owner = marker.stat().st_uid if marker.exists() else None
     except Stop as stop:
-        if "/usr/bin/env" not in stop.cause:
+        if "/usr/bin/env" not in stop.cause + stop.mend:
             raise
         lines, owner = [], None
     finally:

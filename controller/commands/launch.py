@@ -50,7 +50,11 @@ def stopped_horizon(project: Path, receipt_id: str | None, screen: Screen) -> It
     with launcher_lock(project):
         receipt = store.find(project, receipt_id)
         with closing(Ledger(receipt, listeners(screen, receipt))) as ledger:
-            yield ledger
+            try:
+                yield ledger
+            except Stop as stop:
+                stop.mend += f"\nNext: {receipt.command(stop.then)}" if stop.then else ""
+                raise
 
 
 class Launch(ExitStack):

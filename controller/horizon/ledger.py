@@ -31,7 +31,7 @@ from ...receipts.state import horizon_folder
 class Waiting(Stop):
     """A pause for something that only a person can give."""
 
-    def __init__(self, waits_for: WaitsFor, cause: str, mend: str, then: str = "resume") -> None:
+    def __init__(self, waits_for: WaitsFor, cause: str, mend: str, then: str = "") -> None:
         super().__init__(Exit.SETUP, cause, mend, then)
         self.waits_for = waits_for
 
@@ -94,7 +94,7 @@ class Ledger:
     def stop(self, stop: Stop, fingerprint: str = "") -> None:
         """Settle the receipt: `paused` only if nothing is uncertain and no person need judge the work."""
         with self.journal.lock:
-            reason, then = stop.cause, stop.then
+            reason, then = stop.cause, stop.then or "resume"
             if uncertain := in_flight(self.journal.events):
                 reason, then = f"{reason} Uncertain: {'; '.join(map(describe, uncertain))}.", "recover"
             waits_for = stop.waits_for if isinstance(stop, Waiting) else ""

@@ -1,0 +1,72 @@
+import os
+import subprocess
+
+import pytest
+from hypothesis import settings
+
+from support.project import IMAGE, Project, docker
+
+settings.register_profile("seeded", derandomize=True, max_examples=150, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def image():
+    """The name of a local image with sh, git and python3, on a real engine."""
+    try:
+        docker("image", "inspect", IMAGE)
+    except (OSError, subprocess.CalledProcessError):
+        reason = f"needs a Docker engine with the image {IMAGE}: run ./install/bootstrap test"
+        pytest.fail(reason) if os.environ.get("CI") else pytest.skip(reason)
+    return IMAGE
+
+
+@pytest.fixture
+def make_project(tmp_path):
+    made = []
+
+    def make(*args, **options):
+        made.append(Project(tmp_path / str(len(made)), *args, **options))
+        return made[-1]
+
+    yield make
+    for project in made:
+        project.close()
+
+
+@pytest.fixture
+def offline(make_project):
+    """A project for tests that need no engine."""
+    return make_project()
+
+
+@pytest.fixture
+def project(image, make_project):
+    return make_project()
+
+
+@pytest.fixture
+def at_home(offline, monkeypatch):
+    """This process lives in the project's home folder, with none of the developer's settings."""
+    for name in list(os.environ):
+        if name.startswith(("XDG_", "LLM_", "OPENAI_", "ANTHROPIC_", "DOCKER_", "MAX_")):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", str(offline.home))
+    return offline
+
+
+@pytest.fixture(scope="session")
+def derived_image(image):
+    """Builds variants of the test image, and removes them afterwards."""
+    built = []
+
+    def derive(lines, base=image):
+        unique = f"FROM {base}\n{lines}\nLABEL test={os.urandom(6).hex()}\n"
+        built.append(
+            docker("build", "-q", "--network", "none", "-", input=unique, env=os.environ | {"DOCKER_BUILDKIT": "0"})
+        )
+        return built[-1]
+
+    yield derive
+    for made in built:
+        subprocess.run(["docker", "rmi", made], capture_output=True)

@@ -1,0 +1,274 @@
+"""The real SDKs against a loopback server, through the model loop."""
+
+import json
+import time
+from dataclasses import replace
+
+import pytest
+
+from support.project import WIRES
+from support.server import chunk, frames
+from support.story import call, turn
+from tabilet.controller.model import loop as loop_module
+from tabilet.controller.model.loop import Loop, Task
+from tabilet.controller.model.meter import Meter
+from tabilet.controller.providers.prices import find_price
+from tabilet.controller.providers.provider import Provider
+from tabilet.controller.providers.settings import Settings, read_settings
+from tabilet.controller.tools.toolbox import Tool, Toolbox
+from tabilet.controller.tools.writing import Run
+from tabilet.errors import Stop
+from tabilet.receipts.journal import Journal
+from tabilet.receipts.plan import Limits
+from tabilet.receipts.settings import Saved
+from tabilet.receipts.usage import Tokens, Usage
+
+RUN, DONE = turn(call("run", command="a")), turn(call("finish", command="end"))
+
+
+class Talk:
+    def __init__(self, project, monkeypatch):
+        self.project, self.monkeypatch, self.ran, self.usage = project, monkeypatch, [], Usage()
+
+    def __call__(self, replies, wire="chat", **variables):
+        self.model = self.project.serve({"k": replies}, wire)
+        for name, value in (self.project.env | variables).items():
+            self.monkeypatch.setenv(name, str(value))
+        settings = read_settings({}, Saved())
+        self.journal = Journal(self.project.home / "journal.jsonl", self.usage)
+        loop = Loop(
+            Provider(settings), self.journal, Meter(Limits(), self.journal, settings, time.time()), lambda: None
+        )
+        run = Tool("run", Run, lambda arguments: self.ran.append(arguments.command) or arguments.command * 2)
+        toolbox = Toolbox([run], [replace(run, name="finish", handler=lambda arguments: arguments.command)])
+        return loop.converse(Task("k", "System.", toolbox, lambda: "The task.", lambda: "Shared."))
+
+    def replayed(self):
+        """The model's first reply, as it was sent back."""
+        return [item for item in self.model.seen[-1].history if item.get("role") not in ("system", "user", "tool")]
+
+
+@pytest.fixture
+def talk(at_home, monkeypatch):
+    return Talk(at_home, monkeypatch)
+
+
+@pytest.mark.parametrize("wire", WIRES)
+@pytest.mark.parametrize(
+    "fault", [{"status": 429}, {"status": 529}, {"cut": True}, {"hang_after": 0}, {"hang_after": 2}], ids=str
+)
+def test_a_passing_fault_costs_one_attempt_and_runs_no_tool(talk, wire, fault):
+    patience = (
+        {"LLM_STALL_TIMEOUT" if fault["hang_after"] else "LLM_FIRST_EVENT_TIMEOUT": 2} if "hang_after" in fault else {}
+    )
+    assert talk([[turn(call("run", command="cut")) | fault, RUN], DONE], wire, **patience) == "end"
+    assert (talk.ran, talk.usage.provider_attempts, len(talk.model.seen)) == (["a"], 3, 3)
+    assert any("silent" in getattr(event, "text", "") for event in talk.journal.events) == bool(patience)
+
+
+FATAL = [
+    ({"status": 401}, 20, 1),
+    ({"status": 429, "message": "insufficient_quota"}, 20, 1),
+    ({"status": 503}, 20, 2),
+    ({"stream": frames({"error": {"message": "overloaded"}})}, 20, 2),
+    ({"stream": "data: {not json\n\n"}, 22, 2),
+    ({"stream": "<html>A web page</html>"}, 22, 2),
+    ({"stream": frames(chunk({"content": "no"}, "content_filter"))}, 22, 1),
+]
+
+
+@pytest.mark.parametrize(("reply", "code", "attempts"), FATAL)
+def test_a_permanent_error_or_spent_retries_stop_with_their_own_code(talk, reply, code, attempts):
+    with pytest.raises(Stop) as stopped:
+        talk([reply], LLM_MAX_RETRIES=1)
+    assert (stopped.value.code, talk.usage.provider_attempts) == (code, attempts)
+
+
+def test_a_server_that_is_gone_is_unreachable(talk):
+    gone = talk.project.serve({}).address
+    with pytest.raises(Stop) as stopped:
+        talk([], LLM_API_BASE=f"{gone}/v1", LLM_MAX_RETRIES=0)
+    assert (stopped.value.code, talk.usage.reserved_tokens) == (21, 0)
+
+
+def test_retry_after_is_obeyed_within_a_bound(talk, monkeypatch):
+    waits = []
+    monkeypatch.setattr(loop_module, "time", type("Clock", (), {"sleep": waits.append, "time": time.time}))
+    faults = [{"status": 429, "headers": {"Retry-After": value}} for value in ("7", "86400", "soon")]
+    talk([[*faults, DONE]])
+    assert waits[:2] == [7, 60]
+    assert 1 <= waits[2] <= 2
+
+
+def use(index, arguments):
+    return [
+        {
+            "type": "content_block_start",
+            "index": index,
+            "content_block": {"type": "tool_use", "id": "u", "name": "run", "input": {}},
+        },
+        {"type": "content_block_delta", "index": index, "delta": {"partial_json": arguments}},
+    ]
+
+
+WHOLE_CALL = {"id": "u", "function": {"name": "run", "arguments": '{"command": "cut"}'}}
+CUT_OFF = {
+    "anthropic": [*use(0, '{"command": "cut"}'), {"type": "message_delta", "delta": {"stop_reason": "max_tokens"}}],
+    "chat": [chunk({"tool_calls": [WHOLE_CALL]}, "length")],
+    "responses": [
+        {"type": "response.output_item.done", "item": {"type": "function_call", **WHOLE_CALL["function"]}},
+        {"type": "response.incomplete", "response": {"incomplete_details": {"reason": "max_output_tokens"}}},
+    ],
+}
+
+
+@pytest.mark.parametrize("wire", WIRES)
+def test_a_reply_cut_at_the_token_limit_runs_no_tool(talk, wire):
+    talk([[{"stream": frames(*CUT_OFF[wire])}, DONE]], wire)
+    assert (talk.ran, "cut off" in talk.model.seen[1].latest) == ([], True)
+
+
+def test_anthropic_replays_thinking_sets_breakpoints_and_sums_its_input(talk):
+    usage = {"input_tokens": 5, "cache_read_input_tokens": 70, "cache_creation_input_tokens": 25, "output_tokens": 1}
+    thinking, redacted = (
+        {"type": "thinking", "thinking": "", "signature": ""},
+        {"type": "redacted_thinking", "data": "x"},
+    )
+    stream = frames(
+        {"type": "message_start", "message": {"usage": usage}},
+        {"type": "content_block_start", "index": 0, "content_block": thinking},
+        {"type": "content_block_delta", "index": 0, "delta": {"signature": "sig"}},
+        {"type": "content_block_start", "index": 1, "content_block": redacted},
+        *use(2, '{"command": "a"}'),
+        {
+            "type": "message_delta",
+            "delta": {"stop_reason": "tool_use"},
+            "usage": {"output_tokens": 9, "input_tokens": None},
+        },
+    )
+    talk([{"stream": stream}, DONE], "anthropic", LLM_PROMPT_CACHE_TTL="1h", ANTHROPIC_CUSTOM_HEADERS="x-private: 1")
+    call_block = {"type": "tool_use", "id": "u", "name": "run", "input": {"command": "a"}}
+    assert talk.replayed()[0]["content"] == [thinking | {"signature": "sig"}, redacted, call_block]
+    assert talk.usage.tokens == Tokens(input=200, cached=70, cache_write=25, output=19)
+    last = talk.model.seen[-1]
+    assert (last.path, last.raw.count(b'"cache_control":{"type":"ephemeral","ttl":"1h"}')) == ("/v1/messages", 3)
+    assert not {"temperature", "tool_choice", "x-private"} & {*last.body, *last.headers}
+
+
+def test_responses_replays_reasoning_and_stores_nothing(talk):
+    items = [
+        {"type": "reasoning", "id": "r", "summary": [], "encrypted_content": "sealed"},
+        {"type": "function_call", "call_id": "c", "name": "run", "arguments": '{"command":"a"}', "phase": "x"},
+    ]
+    done = [{"type": "response.output_item.done", "item": item} for item in items]
+    talk(
+        [{"stream": frames(*done, {"type": "response.completed", "response": {}})}, DONE],
+        "responses",
+        OPENAI_ORG_ID="org-1",
+    )
+    first, last = talk.model.seen
+    assert (talk.replayed()[:2], last.body["store"]) == (items, False)
+    assert first.body["prompt_cache_key"] == last.body["prompt_cache_key"]
+    assert "openai-organization" not in last.headers
+
+
+def piece(name=None, arguments=None, **more):
+    return chunk({"tool_calls": [{"function": {"name": name, "arguments": arguments}, **more}]})
+
+
+A, B = '{"command": "a"}', '{"command": "b"}'
+QUIRKS = {
+    "no index": [piece("run", A[:4], id="1"), piece(None, A[4:]), piece("run", B, id="2")],
+    "every index is zero": [piece("run", A, id="1", index=0), piece("run", B, id="2", index=0)],
+    "no ids": [piece("run", A, index=0), piece("run", B, index=1)],
+    "neither": [piece("run", A), piece("run", B)],
+    "the same id": [piece("run", A, id="1", index=0), piece("run", B, id="1", index=1)],
+    "id and name repeated": [
+        piece("run", A[:4], id="1", index=0),
+        piece("run", A[4:], id="1", index=0),
+        piece("run", B, id="2"),
+    ],
+    "interleaved": [
+        piece("run", A[:4], id="1", index=0),
+        piece("run", B, id="2", index=1),
+        piece(None, A[4:], index=0),
+    ],
+    "arguments as objects": [piece("run", json.loads(A), id="1"), piece("run", json.loads(B), id="2")],
+}
+
+
+@pytest.mark.parametrize("name", QUIRKS)
+def test_compatible_servers_quirks_give_the_same_two_calls(talk, name):
+    talk([{"stream": ": comment\n\n" + frames(*QUIRKS[name], chunk({}, "stop"))}, DONE | {"tokens": None}])
+    sent = talk.model.seen[1].history
+    ids = [made["id"] for made in sent[-3]["tool_calls"]]
+    assert (talk.ran, len(set(ids)), [result["tool_call_id"] for result in sent[-2:]]) == (["a", "b"], 2, ids)
+    assert talk.usage.tokens.shown()["input"] == "unknown"
+
+
+def test_chat_returns_vendors_fields_and_survives_malformed_calls(talk):
+    extra = {"google": {"thought_signature": "sig"}}
+    stream = frames(
+        chunk({"reasoning_content": "", "reasoning_details": [{"n": 1}]}),
+        chunk({"reasoning_details": [{"n": 2}], "content": "half a pair: \ud83d"}),
+        piece("run", '{"command": ', id="1", extra_content=extra),
+        piece("run", '{"command": 5}', id="2"),
+        piece("dance", "", id="3"),
+        chunk({}, "tool_calls"),
+    )
+    talk([{"stream": stream}, DONE])
+    (message,) = talk.replayed()
+    assert (message["reasoning_content"], message["reasoning_details"]) == ("", [{"n": 1}, {"n": 2}])
+    assert (message["tool_calls"][0]["extra_content"], message["tool_calls"][0]["function"]["arguments"]) == (
+        extra,
+        "{}",
+    )
+    assert (talk.ran, talk.model.seen[1].latest.count("Error:")) == ([], 3)
+
+
+@pytest.mark.parametrize("wire", WIRES)
+def test_each_request_extends_the_last_on_the_same_connection(talk, wire):
+    talk([turn(call("run", command=str(n))) for n in range(3)] + [DONE], wire)
+    for earlier, later in zip(talk.model.seen, talk.model.seen[1:], strict=False):
+        assert later.raw.startswith(earlier.raw[: earlier.raw.rindex(b'],"stream"')])
+    assert len({seen.port for seen in talk.model.seen}) == 1
+
+
+@pytest.mark.parametrize("told", [False, True], ids=["before it is full", "when the provider says so"])
+def test_a_full_context_starts_anew_from_the_task_and_a_summary(talk, told):
+    first = [turn(call("run", command="x" * 9000), text="Halfway there."), DONE]
+    talk([first, {"status": 400, "message": "prompt is too long"}], MAX_HISTORY_CHARS=10**6 if told else 20_000)
+    brief = talk.model.seen[-1].brief
+    assert all(part in brief for part in ("Conversation: k\n\nThe task.", "Halfway there."))
+    assert (len(brief) < 2000, len(talk.model.seen)) == (True, 2 + told)
+
+
+def test_starting_anew_is_bounded(talk):
+    with pytest.raises(Stop, match="outgrown its context"):
+        talk([turn(call("run", command="x" * 9000))], MAX_HISTORY_CHARS=20_000)
+    assert len(talk.ran) == 6
+
+
+def test_a_flag_beats_a_variable_beats_saved_settings(at_home, monkeypatch):
+    saved = Saved(provider="anthropic", model="saved", key_variable="MINE", api_base="http://127.0.0.1:1/v1")
+    for name, value in {"MINE": "own-key", "OPENAI_BASE_URL": "http://127.0.0.1:2/v1", "OPENAI_MODEL": "other"}.items():
+        monkeypatch.setenv(name, value)
+    settings = read_settings({}, saved)
+    assert (settings.model, settings.base, settings.api_key.get_secret_value()) == ("saved", saved.api_base, "own-key")
+    switched = read_settings({"provider": "openai"}, saved)
+    assert (switched.model, switched.wire, switched.api_key.get_secret_value()) == ("other", "chat", "")
+    monkeypatch.setenv("LLM_MODEL", "variable")
+    assert [read_settings(flags, saved).model for flags in ({}, {"model": "flag"})] == ["variable", "flag"]
+    with pytest.raises(Stop, match="no API key"):
+        read_settings({"provider": "anthropic"}, Saved())
+    monkeypatch.setenv("LLM_MAX_TOKENS", "many")
+    with pytest.raises(Stop, match="LLM_MAX_TOKENS is 'many'"):
+        read_settings({}, saved)
+
+
+def test_prices_come_from_the_user_or_the_list():
+    tokens = Tokens(input=1_000_000, cached=400_000, output=100_000)
+    assert find_price(Settings(price_input=2, price_output=10, price_cached=0.5))(tokens) == pytest.approx(2.4)
+    assert find_price(Settings(model="gpt-4o"))(tokens) == pytest.approx(3.0)
+    with pytest.raises(Stop, match="cannot be measured"):
+        find_price(Settings(model="gpt-4o", api_base="http://127.0.0.1:1/v1"))

@@ -1,0 +1,150 @@
+"""A throwaway Git project with a home of its own, driven through the installed command."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from .server import Model
+from .story import FILES
+
+TABILET = str(Path(sys.executable).with_name("tabilet"))
+IMAGE = os.environ.get("TABILET_TEST_IMAGE", "tabilet-base:1")
+KEY = "test-key-0123456789"
+WIRES = {
+    "chat": {"LLM_PROVIDER": "openai", "LLM_OPENAI_API": "chat"},
+    "responses": {"LLM_PROVIDER": "openai", "LLM_OPENAI_API": "responses"},
+    "anthropic": {"LLM_PROVIDER": "anthropic"},
+}
+
+
+def docker(*args, **options):
+    return subprocess.run(["docker", *args], capture_output=True, text=True, check=True, **options).stdout.strip()
+
+
+def containers_of(pid):
+    listed = docker("ps", "-a", "--filter", "label=tabilet.owner", "--format", '{{.ID}} {{.Label "tabilet.owner"}}')
+    return [line.split()[0] for line in listed.splitlines() if line.split()[1].startswith(f"{pid}:")]
+
+
+def eventually(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, f"not true within {seconds} s"
+        time.sleep(0.02)
+
+
+class Project:
+    def __init__(self, folder, files=FILES, name="project"):
+        self.root, self.home = folder / name, folder / "home"
+        self.state_folder = self.home / ".local/state/tabilet"
+        self.env = {"PATH": os.environ["PATH"], "HOME": str(self.home), "LLM_MODEL": "scripted", "LLM_API_KEY": KEY}
+        self.model, self.processes, self.program = None, [], [TABILET]
+        for made in (self.root, self.home):
+            made.mkdir(parents=True, exist_ok=True)
+        self.git("init", "-qb", "main")
+        for key, value in {"user.name": "Tester", "user.email": "tester@example.invalid", "gc.auto": "0"}.items():
+            self.git("config", key, value)
+        self.start_commit = self.commit(files, "Start") if files else ""
+
+    def git(self, *args, check=True):
+        done = subprocess.run(["git", *args], cwd=self.root, env=self.env, capture_output=True, text=True)
+        assert not (check and done.returncode), done.stderr
+        return done.stdout.strip()
+
+    def write(self, files):
+        for name, content in files.items():
+            (self.root / name).parent.mkdir(parents=True, exist_ok=True)
+            (self.root / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+
+    def commit(self, files, subject="Mine"):
+        self.write(files)
+        self.git("add", "-A")
+        self.git("commit", "-qm", subject)
+        return self.git("rev-parse", "HEAD")
+
+    def text(self, name):
+        return (self.root / name).read_bytes().decode()
+
+    def subjects(self, branch="main"):
+        return [s for s in self.git("log", "--reverse", "--format=%s", branch).splitlines() if s != "Start"]
+
+    def recovery_refs(self):
+        return self.git("for-each-ref", "--format=%(refname)", "refs/tabilet/recovery").split()
+
+    def script(self, conversations):
+        """Use the fake provider, which is quick. What the model was told is then in the journal."""
+        (self.home / "script.json").write_text(json.dumps(conversations))
+        self.env |= {"LLM_PROVIDER": "fake", "LLM_SCRIPT": str(self.home / "script.json")}
+
+    def serve(self, conversations, wire="chat", delay=0.0):
+        if self.model:
+            self.model.close()
+        self.model = Model(conversations, delay)
+        self.env |= WIRES[wire] | {"LLM_API_BASE": f"{self.model.address}/v1"}
+        return self.model
+
+    def spawn(self, *args, typed=""):
+        answers = self.home / f"typed-{len(self.processes)}"
+        answers.write_text(typed)
+        with answers.open() as stdin:
+            pipes = {"stdin": stdin, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+            process = subprocess.Popen(
+                [*self.program, *map(str, args)], cwd=self.root, env=self.env, start_new_session=True, **pipes
+            )
+        self.processes.append(process)
+        return process
+
+    def run(self, *args, typed="", code=0):
+        process = self.spawn(*args, typed=typed)
+        out, err = process.communicate(timeout=300)
+        assert code in (None, process.returncode), (
+            f"exit {process.returncode}, not {code}\n{out[-2000:]}\n{err[-3000:]}"
+        )
+        done = subprocess.CompletedProcess(args, process.returncode, out, err)
+        done.said, done.pid = out + err, process.pid
+        return done
+
+    def chat_arguments(self, *args, operation="propose"):
+        return ["chat", "--image", IMAGE, "--operation", operation, "--request", "Name numbers", *args]
+
+    def chat(self, *args, operation="propose", typed="confirm\n", code=0):
+        return self.run(*self.chat_arguments(*args, operation=operation), typed=typed, code=code)
+
+    def recover(self, way, code=0):
+        return self.run("recover", f"--{way}", typed="confirm\n", code=code)
+
+    def status(self):
+        return json.loads(self.run("status").stdout)
+
+    def receipt_files(self):
+        return sorted(
+            self.state_folder.glob("receipts/*.json"), key=lambda path: json.loads(path.read_text())["approved_at"]
+        )
+
+    @property
+    def receipt(self):
+        return json.loads(self.receipt_files()[-1].read_text())
+
+    @property
+    def horizon(self):
+        return self.state_folder / "horizons" / self.receipt["id"]
+
+    def events(self, kind=None, key=None):
+        lines = (self.horizon / "journal.jsonl").read_text().split("\n")[1:-1]
+        return [e for e in map(json.loads, lines) if kind in (None, e["event"]) and key in (None, e["key"])]
+
+    def results(self, key="row M01/one"):
+        return [event["text"] for event in self.events("call_ended", key)]
+
+    def checks(self, phase):
+        return [event["run"] for event in self.events("check_ended") if event["run"] and event["run"]["phase"] == phase]
+
+    def close(self):
+        for process in self.processes:
+            process.kill()
+            process.communicate()
+        if self.model:
+            self.model.close()
