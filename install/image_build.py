@@ -122,7 +122,8 @@ def build(engine: Engine, recipe: Recipe, network: str | None, say: Callable[[st
             if "error" in step:
                 mend = "If a download failed, try `--network host`, `--ca-bundle FILE`, or a local image as `--base`."
                 raise Stop(Exit.SETUP, f"The build failed: {step['error']}", mend)
-            if line := re.sub(r"\x1b\[\d*m", "", step.get("stream", "")).rstrip():
+            line = re.sub(r"\x1b\[\d*m", "", step.get("stream", "")).rstrip()
+            if line and not line.startswith((" --->", "Removing intermediate")):
                 say(line)
     return engine.image(recipe.tag)
 

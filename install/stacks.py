@@ -75,12 +75,13 @@ def suggested_checks(project: Path, stack: str | None) -> dict[str, list[str]]:
         return {}
     said = " ".join(text_of(files, name) for name in files)
     checks = {"test": ["python3", "-m", *(["pytest", "-q"] if uses_pytest(project, said) else ["unittest", "-q"])]}
-    return checks | ({"lint": ["ruff", "check", "--no-cache"]} if re.search(r"\bruff\b", said) else {})
+    return checks | ({"lint": ["ruff", "check", "--no-fix"]} if re.search(r"\bruff\b", said) else {})
 
 
 def uses_pytest(project: Path, manifest_text: str) -> bool:
     tests = _files(
         project, ("pytest.ini", "tox.ini", "conftest.py", "test*/conftest.py", "test_*.py", "test*/test_*.py")
     )
-    named = any(path.name in ("pytest.ini", "conftest.py") or b"pytest" in path.read_bytes() for path in tests[:50])
+    signs = re.compile(rb"pytest|^def test", re.MULTILINE)
+    named = any(path.name in ("pytest.ini", "conftest.py") or signs.search(path.read_bytes()) for path in tests[:50])
     return named or "pytest" in manifest_text

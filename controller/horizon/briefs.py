@@ -1,11 +1,12 @@
 """The first message of each conversation: enough that the first turn is already useful."""
 
+import contextlib
 import shlex
 from collections.abc import Sequence
 
 from ...errors import Refusal
 from ...receipts.plan import PlannedMilestone
-from ..model.brief import bullets, project_brief, section
+from ..model.brief import bullets, joined, project_brief, section
 from ..text import clip, fenced
 from .commits import MILESTONE_TRAILER
 from .horizon import Horizon
@@ -44,6 +45,17 @@ def terms(horizon: Horizon, globs: Sequence[str], checks: Sequence[str], tests: 
         lines.append(f"Out of bounds: {proposal.boundary}")
     lines.append(f"You have {plan.limits.max_turns_per_row} turns; a command has {plan.limits.max_command_seconds} s.")
     return section("Scope and checks", bullets(lines))
+
+
+def files_in_scope(horizon: Horizon, globs: Sequence[str]) -> str:
+    """The files that the plan names one by one, as far as they are small: the model would read them first."""
+    budget, parts = min(32_000, horizon.provider.settings.max_history_chars // 12), []
+    for path in (glob for glob in globs if "*" not in glob):
+        with contextlib.suppress(Refusal, UnicodeDecodeError):
+            if len(data := horizon.workspace.read(path)) <= budget and b"\0" not in data:
+                parts.append(section(f"{path}, as it is now", fenced(data.decode("utf-8-sig"))))
+                budget -= len(data)
+    return joined(*parts)
 
 
 def lessons(horizon: Horizon) -> str:

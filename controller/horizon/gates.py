@@ -1,6 +1,7 @@
 """What work must pass before the host commits it. The model's word counts for nothing here."""
 
 import hashlib
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -18,6 +19,11 @@ from .horizon import Horizon
 class Verified:
     candidate: Candidate
     checks: list[CheckRun]
+
+
+def _may_be_work(path: str, mounted: set[str]) -> bool:
+    """Tools' caches come and go, and naming them would only distract."""
+    return not re.search(r"(^|/)(\.[^/]*|__pycache__)/", path) and path.removesuffix("/") + "/" not in mounted
 
 
 @dataclass(frozen=True)
@@ -90,7 +96,7 @@ class Gate:
             most = self.horizon.workspace.output_chars // len(failed)
             text = "\n\n".join(describe_run(self.horizon, run, most) for run in failed)
             mounted = {f"{point}/" for point in self.horizon.workspace.copy.mount_points}
-            if removed := [path for path in candidate.ignored if path.removesuffix("/") + "/" not in mounted]:
+            if removed := [path for path in candidate.ignored if _may_be_work(path, mounted)]:
                 text += f"\n\nRemoved before the checks, as Git would not commit them: {', '.join(removed[:10])}"
             raise Refusal(text, "check", f"failed the check {failed[0].name}")
         return runs

@@ -54,7 +54,8 @@ def work(horizon: Horizon, key: str, gate: Gate, task: Callable[[], str]) -> Fin
 
     def brief() -> str:
         terms = briefs.terms(horizon, gate.globs, gate.checks, gate.tests)
-        return joined(task(), terms, briefs.lessons(horizon), briefs.work_so_far(horizon))
+        files = briefs.files_in_scope(horizon, gate.globs)
+        return joined(task(), terms, briefs.lessons(horizon), files, briefs.work_so_far(horizon))
 
     return horizon.converse(
         Task(key, prompt("work"), Toolbox(tools, closers), brief, lambda: briefs.shared_brief(horizon))

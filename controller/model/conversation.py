@@ -26,6 +26,7 @@ class Conversation:
         self.started: CallStarted | None = None
         self.closed_by: Call | None = None
         self.awaits_model = True
+        self.edit_failed = False
         self.known_tokens = self._known_chars = 0
         self._results: list[CallEnded] = []
         self._held: list[str] = []
@@ -67,7 +68,7 @@ class Conversation:
         self._add(reply.native)
         self.turn += 1
         self.unanswered, self._results, self._signature = list(reply.calls), [], ""
-        self.awaits_model = False
+        self.awaits_model = self.edit_failed = False
         if reply.tokens.reported:
             self.known_tokens, self._known_chars = reply.tokens.total, self.chars
         if reply.text.strip():
@@ -82,6 +83,7 @@ class Conversation:
         self._signature += f"{call.name}\0{call.arguments}\0{result.text}\0"
         most = 2000 if call.name == "ask_user" or result.gate_failure else 200
         self._notes.append(f"{call.name} {one_line(call.arguments, most)} -> {one_line(clip(result.text, most))}")
+        self.edit_failed |= bool(result.fault) and call.name in ("write_file", "edit_file")
         if result.closes:
             self.closed_by = call
         if result.gate_failure:

@@ -86,6 +86,8 @@ class _Exchange(Generic[Outcome]):
         try:
             if talk.closed_by:
                 ended.text = notice("not_run")
+            elif ended.closing_tool and talk.edit_failed:
+                raise Refusal(notice("edit_failed"))
             elif talk.started and (known := toolbox.after_interruption(call, talk.started.witness)):
                 ended.text = known
             else:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from ...install.bundles import planning_contract
 from ...receipts.plan import Operation
+from ...sandbox.probe import missing_programs
 from ..bank.dependencies import Dependencies
 from ..bank.memory_bank import Bank
 from ..limits import USER_ONLY
@@ -15,6 +16,21 @@ from .bank_rules import awaits_review, workable
 from .context import Document
 from .validation import Ground
 
+COMMON_PROGRAMS = (
+    "python3",
+    "pytest",
+    "ruff",
+    "mypy",
+    "node",
+    "npm",
+    "go",
+    "cargo",
+    "java",
+    "mvn",
+    "cc",
+    "make",
+    "git",
+)
 WHOLE_BYTES, WHOLE_LINES, PREVIEW_CHARS = 32 << 10, 1000, 6000
 
 
@@ -52,7 +68,12 @@ def _bank_state(bank: Bank, wanted: str | None) -> str:
 
 def planning_brief(ground: Ground, documents: Sequence[Document], suggested: Mapping[str, list[str]]) -> str:
     limits = [f"{n}={v}" for n, v in ground.default_limits if n not in USER_ONLY and n not in ground.chosen_limits]
-    setting = [f"Image: {ground.image}", f"Default limits: {', '.join(limits)}"]
+    missing = missing_programs(ground.workspace.pool, COMMON_PROGRAMS)
+    present = ", ".join(program for program in COMMON_PROGRAMS if program not in missing)
+    setting = [
+        f"Image: {ground.image}. Of the common tools it has: {present or 'none'}",
+        f"Default limits: {', '.join(limits)}",
+    ]
     if ground.chosen_limits:
         fixed = ", ".join(f"{name}={value}" for name, value in ground.chosen_limits.items())
         setting.append(f"Limits that the user fixed, which need not fit the plan: {fixed}")

@@ -11,6 +11,7 @@ from .screen import Screen
 from .words import duration, event_line, short_totals
 
 EVENT_SCHEMA = "tabilet.event/1"
+THINKING = "waiting for the model"
 
 
 class Progress:
@@ -41,7 +42,7 @@ class Progress:
             self._screen.note(text, style)
 
     def _status(self) -> str:
-        turn, now = self._turns.get(self._key, 0), time.time()
+        turn, now = self._turns.get(self._key, 0) + (self._doing == THINKING), time.time()
         doing = f"{one_line(self._doing, 60)} ({now - self._since:.0f} s)"
         if not (receipt := self._receipt):
             return f"planning, turn {turn}: {doing}\n{duration(now - self._began)}, {short_totals(self._tokens)}"
@@ -52,13 +53,13 @@ class Progress:
         )
         clock = f"{duration(receipt.elapsed_seconds)} of {duration(limits.max_runtime_seconds)}"
         return (
-            f"{one_line(self._key or 'baseline', 36)}, turn {turn}/{limits.max_turns_per_row}, {clock}\n{doing}\n{caps}"
+            f"{one_line(self._key or 'baseline', 34)}, turn {turn}/{limits.max_turns_per_row}, {clock}\n{doing}\n{caps}"
         )
 
 
 def _activity(event: Requested | CallStarted | CheckStarted) -> str:
     if isinstance(event, Requested):
-        return "waiting for the model"
+        return THINKING
     return f"{event.tool} {event.summary}" if isinstance(event, CallStarted) else f"{event.phase} check {event.name}"
 
 

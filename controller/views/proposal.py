@@ -55,11 +55,11 @@ def show_proposal(screen: Screen, draft: Draft, ground: Ground) -> None:
         )
     for number, subject in enumerate(subjects, 1):
         screen.show(f"  {number}. {one_line(subject)}")
-    screen.show("  Made as you, with Git hooks and signing off. Nothing is merged, pushed or published.", "dim")
+    screen.show("  Made as you, with Git hooks and signing off. Nothing is merged or pushed.", "dim")
     screen.heading("Sandbox")
     screen.show(f"  Image: {one_line(plan.image)}\n  {plan.image_id}")
     screen.show(f"  Shared, read-only: {_joined(plan.shares)}\n  Caches: {_joined(proposal.caches)}")
-    screen.show("  Each command: a fresh container, no network, at most 4 CPUs, 8 GiB, 512 processes.", "dim")
+    screen.show("  Each command: a fresh container, no network, 4 CPUs, 8 GiB, 512 processes.", "dim")
     screen.heading("External actions, listed for you and never performed")
     for action in proposal.external_actions or ["none"]:
         screen.show(f"  {one_line(action)}")

@@ -27,7 +27,7 @@ def show_summary(screen: Screen, receipt: Receipt) -> None:
         )
     for ref in receipt.recovery_refs:
         screen.show(f"  Partial work: {ref}")
-    screen.show(f"  {duration(receipt.elapsed_seconds)}; {usage_line(receipt.usage)}")
+    screen.show(f"  {duration(receipt.elapsed_seconds)}, {usage_line(receipt.usage)}".replace("; ", "\n  "))
     if receipt.stopped:
         screen.stopped(receipt.stopped.reason, receipt.stopped.mend, receipt.command(receipt.stopped.then))
     else:

@@ -20,14 +20,11 @@ RESTARTS = {"start": "", "headroom": " (anew: the context was full)", "model": "
 
 
 def duration(seconds: float) -> str:
+    if seconds < 60:
+        return f"{seconds:.1f} s"
     minutes, rest = divmod(round(seconds), 60)
-    return (
-        f"{seconds:.1f} s"
-        if minutes < 1
-        else f"{minutes // 60} h {minutes % 60} min"
-        if minutes > 59
-        else f"{minutes} min {rest} s"
-    )
+    parts = ((minutes // 60, "h"), (minutes % 60, "min"), (rest if minutes < 60 else 0, "s"))
+    return " ".join(f"{count} {unit}" for count, unit in parts if count)
 
 
 def token_totals(tokens: Tokens) -> str:
@@ -65,7 +62,8 @@ def event_line(event: Event) -> tuple[str, str] | None:
         case CallStarted():
             return f"  {one_line(event.tool)} {event.summary}".rstrip(), ""
         case CallEnded() if event.fault:
-            return f"  refused: {one_line(event.text.removeprefix('Error: ')[:1000], 200)}", "yellow"
+            said = f"it {event.reason}" if event.fault == "check" else event.text.removeprefix("Error: ")
+            return f"  refused: {one_line(said[:1000], 200)}", "yellow"
         case CheckEnded(run=CheckRun() as run):
             style = "green" if run.passed != (run.phase == "red") else "red"
             return f"  check {one_line(run.name)} {check_verdict(run)}, {duration(run.seconds)}", style

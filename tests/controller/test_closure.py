@@ -32,10 +32,16 @@ def test_the_lenses_run_side_by_side_and_a_finding_is_fixed_in_its_own_commit(pr
     def meet(seen):
         both.wait()
         gates.append(project.text(STATUS))
-        return turn(put("one.py", "tampered"), *verdict("Lacks a <!-- comment")["calls"])
+        return turn(put("one.py", "tampered"))
 
     model = project.serve(
-        story(others={"review M01 1 *": [meet], "review M01 2 *": [verdict("Dull", severity="P3")], "fix M01 1": FIX})
+        story(
+            others={
+                "review M01 1 *": [meet, verdict("Lacks a <!-- comment")],
+                "review M01 2 *": [verdict("Dull", severity="P3")],
+                "fix M01 1": FIX,
+            }
+        )
     )
     project.chat()
     assert "**Review gate.** active\n**Review iterations.** 1\n**Review findings.** []" in gates[0]

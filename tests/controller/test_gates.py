@@ -91,6 +91,16 @@ def test_a_change_that_keeps_size_and_time_is_still_seen(project):
     assert "Outside your scope: zero.py" in project.results()[3]
 
 
+def test_a_finish_after_a_failed_edit_in_the_same_reply_commits_nothing(project):
+    slip = call("edit_file", path="one.py", old="VALEU", new="# One.\nVALUE")
+    project.script(
+        story([turn(*deliver("one")["calls"], slip, *FINISH["calls"])], propose(row("one", paths=["*.py", "zero.py"])))
+    )
+    project.chat(code=22)
+    assert "an edit earlier in this reply failed" in project.results()[3]
+    assert "zero.py, as it is now\n\n```\nVALUE = 0" in project.events("opened")[0]["text"]
+
+
 def test_a_row_that_changes_nothing_is_not_complete(project):
     project.script(story([FINISH, FINISH]))
     assert "changed no file" in project.chat(code=24).stderr
