@@ -1,0 +1,54 @@
+"""Kills the crash matrix's horizon at random moments, and brings it to its end each time.
+
+python -m benchmarks.random_kills [KILLS [SEED]]
+"""
+
+import os
+import random
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+
+from support import survival
+from support.project import Project
+
+
+def started(folder):
+    project = Project(Path(tempfile.mkdtemp(dir=folder)))
+    project.script(survival.SCRIPT)
+    return project
+
+
+def main(folder, kills=200, seed=1):
+    reference, began = started(folder), time.monotonic()
+    reference.chat(code=17)
+    longest, chance, counts = time.monotonic() - began, random.Random(seed), Counter()
+    survival.bring_to_the_end(reference)
+    while counts["kills"] < kills:
+        project = started(folder)
+        # The commands that recover are killed too, so one horizon may take several kills.
+        while not project.receipt_files() or project.receipt["state"] != "completed":
+            command, typed = (
+                survival.next_command(project) if project.receipt_files() else (project.chat_arguments(), "confirm\n")
+            )
+            process = project.spawn(*command, typed=typed)
+            try:
+                said = process.communicate(timeout=chance.uniform(0.2, longest) if counts["kills"] < kills else 300)
+                assert process.returncode in (0, 17, 25), said
+            except subprocess.TimeoutExpired:
+                os.killpg(process.pid, signal.SIGKILL)
+                process.communicate()
+                counts.update(["kills", f"kills of {command[0]}"])
+            assert len(project.processes) < 60, said
+        survival.assert_survived(project, survival.final_tree(reference))
+        counts["horizons completed"] += 1
+    print(dict(counts))
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        main(scratch, *map(int, sys.argv[1:]))
