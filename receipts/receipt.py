@@ -79,6 +79,7 @@ class Commit(Record):
 class Review(Record):
     milestone: str
     iteration: int
+    head: str
     source: Literal["model", "check"]
     findings: list[Finding]
     checks: list[CheckRun] = []
@@ -154,6 +155,9 @@ class Receipt(Record):
 
     def made(self, kind: CommitKind, milestone: str = "") -> list[Commit]:
         return [commit for commit in self.commits if (commit.kind, commit.milestone) == (kind, milestone)]
+
+    def closed(self, milestone: str) -> bool:
+        return [commit.kind for commit in self.commits if commit.milestone == milestone][-1:] == ["close"]
 
     def given(self, kind: str, subject: str, milestone: str = "") -> HumanEvidence | None:
         return next((e for e in self.evidence if (e.kind, e.subject, e.milestone) == (kind, subject, milestone)), None)

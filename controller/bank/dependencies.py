@@ -11,7 +11,8 @@ from .status_file import Problem, Row, item_key
 
 DONE_OUTCOMES = ("completed", "complete", "done", "delivered", "passed", "accepted", "")
 _NOTHING = re.compile(r"(none|nothing|n/a)\b|[-–—]*$", re.IGNORECASE)
-_SEPARATOR = re.compile(r"\s*(?:,\s*and\b|,|&|and\b)\s*")
+# After `;` or `+` prose may follow, so they go on only to what looks like an ID.
+_SEPARATOR = re.compile(r"\s*(?:,\s*and\b|,|&|and\b|[;+](?=\s*[A-Za-z]*\d))\s*")
 
 
 @dataclass(frozen=True)
@@ -94,11 +95,10 @@ class Dependencies:
         return [need for need in needs if not self.is_met(need, done)]
 
     def ready_rows(self, milestone: Milestone) -> list[Row]:
-        if milestone.cancelled or milestone.problems:
+        if milestone.cancelled:
             return []
-        return [
-            row for row in milestone.rows if row.state in ("pending", "in_progress") and not self.unmet(milestone, row)
-        ]
+        waiting = (row for row in milestone.rows if row.state in ("pending", "in_progress"))
+        return [row for row in waiting if len(milestone.find(row.item)) == 1 and not self.unmet(milestone, row)]
 
     def problems(self) -> list[Problem]:
         """Dependencies of open work that name nothing, and cycles."""

@@ -2,9 +2,9 @@
 
 import os
 import re
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -46,17 +46,28 @@ class Milestone:
         return [row for row in self.rows if row.open and not row.file.rpartition("/")[2].startswith("option-")]
 
     @property
+    def closable(self) -> bool:
+        """Nothing is open, and nothing is so ambiguous that it might be."""
+        return not (self.open_rows or self.problems or self.cancelled)
+
+    @property
     def cancelled(self) -> bool:
         states = {row.state for row in self.rows}
         return self.entry.cancelled or ("cancelled" in states and states <= {"cancelled", "historical"})
 
     @property
     def finished(self) -> bool:
-        unread = self.problems or not self.rows
-        return not (unread or self.open_rows or self.cancelled or self.gate.state == "active")
+        return self.closable and bool(self.rows) and self.gate.state != "active"
 
     def find(self, item: str) -> list[Row]:
-        return [row for row in self.rows if item_key(row.item) == item_key(item)]
+        return self._by_item.get(item_key(item), [])
+
+    @cached_property
+    def _by_item(self) -> dict[str, list[Row]]:
+        found: dict[str, list[Row]] = {}
+        for row in self.rows:
+            found.setdefault(item_key(row.item), []).append(row)
+        return found
 
     def file_of(self, row: Row) -> StatusFile:
         return next(file for file in (self.file, *self.children) if file.path == row.file)
@@ -138,9 +149,8 @@ class Bank:
 
     def _check(self, milestone: Milestone) -> None:
         milestone.problems = [problem for file in (milestone.file, *milestone.children) for problem in file.problems]
-        uses = Counter(item_key(row.item) for row in milestone.rows)
         for row in milestone.rows:
-            if row.open and uses[item_key(row.item)] > 1:
+            if row.open and len(milestone.find(row.item)) > 1:
                 milestone.problems.append(
                     Problem(row.file, row.line, f"the item {row.item!r} is used twice; rename one")
                 )

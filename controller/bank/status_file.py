@@ -18,11 +18,18 @@ STATES: dict[str, RowState] = {
     "X": "cancelled",
     "-": "historical",
 }
-_MARKER = re.compile(r"[*_`\s]*\\?\[(\s+|[^\]\s])\\?\](?![(\[])")
+_MARKER = re.compile(r"[*_`\s]*\\?\[(\s*|[^\]\s])\\?\](?![(\[])")
 _ANY_MARKER = re.compile(r"[*_`\s]*\[[\s~+!Xx-]\][*_`\s]*")
 _GATE_LINE = re.compile(r"\s*\*\*Review (gate|iterations|findings)[.:]?\*\*[.:]?\s*(.*?)\s*", re.IGNORECASE)
 _GATE_VALUE = {"gate": r"`?(active|passed)`?\.?", "iterations": r"`?(\d{1,9})`?\.?", "findings": r"`?(\[.*\])`?"}
-_NEEDS = re.compile(r"\b(?:depends\s+on|blocked\s+by)[*_]*\s*:[*_]*\s*(.+)", re.IGNORECASE)
+_NEEDS = re.compile(r"\b(?:depends\s+on|blocked\s+by)[*_]*\s*:[*_]*\s*", re.IGNORECASE)
+_DEPENDS_COLUMN = r"depends( on)?|dependencies|blocked by"
+_HOSTS_NOTE = re.compile(r"\(Blocked: .*\)$")
+_MEANINGS = re.compile(
+    r"\W*(pending|not (yet )?(started|begun)|to ?do|in progress|completed?|done|blocked|cancell?ed"
+    r"|historical|superseded)\b",
+    re.IGNORECASE,
+)
 
 
 def item_key(item: str) -> str:
@@ -100,7 +107,7 @@ class StatusFile:
         if not marker:
             if marked:
                 self._report(number, "the marker is not in the state column; write a `|` inside a cell as `\\|`")
-            elif headed is not None and {"item", "task", "id"} & set(entry.header) and any(c.text for c in found):
+            elif headed is not None and _names_work(entry, r"|\bid\b") and any(cell.text for cell in found):
                 self._report(number, "this row has no marker; write one of `[ ]` `[~]` `[+]` `[!]` `[X]` `[-]`")
         elif not (state := STATES.get(marker[1].strip() or " ")):
             advice = "could mean done or cancelled" if marker[1] == "x" else "is not a marker"
@@ -116,9 +123,9 @@ class StatusFile:
                     item,
                     state,
                     entry.line.text.strip(),
-                    _needs(entry, found[1:]),
+                    _needs(entry),
                     (at + marker.start(1), at + marker.end(1)),
-                    found[-1].end if len(found) - 1 > column else None,
+                    next((cell.end for cell in reversed(_notes(entry)[column + 1 :]) if cell), None),
                 )
             )
 
@@ -146,13 +153,13 @@ class StatusFile:
         if first in ("```", "~~~") and not any(line.text.strip() for line in self.lines):
             self._report(1, "the whole file is inside a code fence; remove the fence")
 
-    def with_state(self, row: Row, state: RowState, note: str = "") -> str:
+    def with_state(self, row: Row, state: RowState, reason: str = "") -> str:
         marker = next(marker for marker, named in STATES.items() if named == state)
         text = self.text
-        if note:
+        if reason:
             # Without a notes column, the reason stands beside the marker.
             at = row.note_at or re.compile(r"\\?\][*_`]*").match(text, row.marker[1]).end()  # type: ignore[union-attr]
-            text = f"{text[:at]} {markdown_cell(note)}{text[at:]}"
+            text = f"{text[:at]} (Blocked: {markdown_cell(reason)}){text[at:]}"
         return text[: row.marker[0]] + marker + text[row.marker[1] :]
 
     def with_gate(self, state: str, iterations: int, findings: list[dict[str, Any]]) -> str:
@@ -185,16 +192,34 @@ def _escape_if_active(match: re.Match[str]) -> str:
     return character if visible(character) == character else json.dumps(character)[1:-1]
 
 
+def _names_work(entry: TableLine, also: str = "") -> bool:
+    return any(re.search(rf"\b(item|task|step|work)\b{also}", name) for name in entry.header)
+
+
 def _holds_no_rows(entry: TableLine) -> bool:
-    header = set(entry.header)
-    legend = header & {"symbol", "marker", "meaning", "legend"} and not header & {"item", "task"}
-    findings = header & {"finding", "findings", "disposition"} and not header & {"item", "task"}
-    # A line that starts with a marker, in a table that names no item, explains that marker.
-    explains = _ANY_MARKER.fullmatch(entry.cells[0].text) and not header & {"item", "task", "id"}
-    return bool(legend or findings or explains)
+    """Legends and findings tables. In doubt a line is a row, so that none is dropped in silence."""
+    if _names_work(entry):
+        return False
+    header, state = set(entry.header), entry.column("state", "status")
+    finding = entry.column("finding", "findings")
+    if {"severity", "disposition"} <= header or (finding is not None and (state is None or finding < state)):
+        return True
+    explains = _ANY_MARKER.fullmatch(entry.cells[0].text) and (
+        state is None or any(_MEANINGS.match(cell.text) for cell in entry.cells[1:2])
+    )
+    return bool(explains or header & {"symbol", "meaning", "legend"})
 
 
-def _needs(entry: TableLine, notes: list[Cell]) -> tuple[str, ...]:
-    in_notes = [match[1] for cell in notes for part in cell.text.split("<br>") if (match := _NEEDS.search(part))]
-    in_column = entry.text_under(r"depends( on)?|dependencies|blocked by")
-    return (*in_notes, *filter(None, [in_column]))
+def _notes(entry: TableLine) -> list[Cell | None]:
+    """Each cell that may hold prose, in its place; None for a column of dependencies."""
+    names = [*entry.header, *[""] * len(entry.cells)]
+    return [
+        None if re.fullmatch(_DEPENDS_COLUMN, name) else cell for cell, name in zip(entry.cells, names, strict=False)
+    ]
+
+
+def _needs(entry: TableLine) -> tuple[str, ...]:
+    # The reason that the host wrote for a block is a model's prose, and declares nothing.
+    notes = (_HOSTS_NOTE.sub("", cell.text).replace("<br>", ". ") for cell in _notes(entry)[1:] if cell)
+    in_notes = [said.strip() for note in notes for said in _NEEDS.split(note)[1:]]
+    return (*in_notes, *filter(None, [entry.text_under(_DEPENDS_COLUMN)]))

@@ -25,7 +25,8 @@ def resume(project: Path, receipt_id: str | None, flags: LaunchFlags, screen: Sc
             if screen.as_json:
                 screen.emit({"event": "state", "receipt": receipt.id, "state": receipt.state, "exit": Exit.REVIEW})
             raise SystemExit(Exit.REVIEW)
-        _take_what_is_due(ledger, screen, launch.repository.user)
+        if launch.repository.tip(receipt.plan.branch) == receipt.head:  # else the next step says that it moved
+            _take_what_is_due(ledger, screen, launch.repository.user)
         launch.go_on(ledger, copy)
     conclude(screen, receipt)
 

@@ -14,7 +14,6 @@ from ..planning.terms import term_faults
 from ..prompts import notice
 from ..text import one_line
 from .ledger import Ledger, in_flight
-from .recovery import closing_call
 from .rows import row_key
 
 
@@ -60,9 +59,7 @@ def _target(ledger: Ledger, plan: Plan, wanted: str | None) -> tuple[PlannedMile
     else:
         rows = [(m, row) for m, row in rows if row_key(m, row) == working] or rows[:1]
         whole = [
-            m
-            for m in milestones
-            if working.startswith(f"fix {m.id} ") or not (rows or ledger.receipt.made("close", m.id))
+            m for m in milestones if working.startswith(f"fix {m.id} ") or not (rows or ledger.receipt.closed(m.id))
         ]
     if whole:
         return whole[0], None
@@ -127,7 +124,7 @@ def amend(ledger: Ledger, plan: Plan, said: list[str]) -> None:
     receipt, stopped = ledger.receipt, ledger.receipt.stopped
     receipt.amend(plan, "\n".join(said))
     ledger.save()
-    if (key := ledger.writing_conversation()) and not closing_call(ledger, key):
+    if (key := ledger.writing_conversation()) and ledger.closing_tool(key) in ("", "block"):
         ledger.record(Said(key=key, text=notice("amended", change="\n".join(said))))
     if not stopped or in_flight(ledger.journal.events):
         return

@@ -3,6 +3,7 @@
 import hashlib
 import shlex
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -11,6 +12,7 @@ from ...receipts.events import CheckEnded, CheckStarted
 from ...receipts.plan import Check
 from ...receipts.receipt import CheckRun
 from ...sandbox import files
+from ...sandbox.checkout import Survey
 from ...sandbox.container import Result
 from ...sandbox.pool import Pool
 from .horizon import Horizon
@@ -46,11 +48,20 @@ def _setting(horizon: Horizon) -> str:
     return hashlib.sha256(repr(terms).encode()).hexdigest()[:16]
 
 
+def has_todays_terms(horizon: Horizon, run: CheckRun) -> bool:
+    commands = [horizon.proposal.prepare, *(check.argv for check in horizon.proposal.checks if check.name == run.name)]
+    return run.setting == _setting(horizon) and run.argv in commands
+
+
 def _earlier_run(horizon: Horizon, check: Check, tree: str, phases: Sequence[Phase]) -> CheckRun | None:
-    wanted = (tree, check.name, check.argv, _setting(horizon))
     for event in reversed(horizon.ledger.journal.events):
         run = event.run if isinstance(event, CheckEnded) else None
-        if run and run.phase in phases and (run.tree, run.name, run.argv, run.setting) == wanted:
+        if (
+            run
+            and run.phase in phases
+            and (run.tree, run.name) == (tree, check.name)
+            and has_todays_terms(horizon, run)
+        ):
             return run
     return None
 
@@ -80,8 +91,8 @@ def _recorded(
     return evidence
 
 
-def _run_on(horizon: Horizon, candidate: Candidate, check: Check, phase: Phase) -> CheckRun:
-    """Run one command with the candidate on disk, and leave the copy holding the model's work alone."""
+def _run_on(horizon: Horizon, candidate: Candidate, check: Check, phase: Phase, ignored: list[str]) -> CheckRun:
+    """Run one command with the candidate on disk. Afterwards the copy holds the model's work, and `ignored`."""
     workspace = horizon.workspace
 
     def run(seconds: float) -> Result:
@@ -89,7 +100,9 @@ def _run_on(horizon: Horizon, candidate: Candidate, check: Check, phase: Phase) 
         for path, content in candidate.host_files.items():
             copy.discard([path]) if content is None else files.write_bytes(copy.root, path, content)
         result = workspace.run(check.argv, seconds, verified=True)
-        if altered := _what_it_altered(horizon, candidate, strictly=phase == "prepare"):
+        survey = workspace.copy.survey_by_force()
+        ignored[:] = [path for path in survey.ignored + survey.empty_folders if path not in candidate.work_paths]
+        if altered := _what_it_altered(horizon, candidate, survey, strictly=phase == "prepare"):
             copy.reset(horizon.receipt.head, holding=candidate.work_tree)
             result = replace(result, status=result.status or CHANGED_THE_TREE, cause=result.cause or altered)
         else:
@@ -100,10 +113,9 @@ def _run_on(horizon: Horizon, candidate: Candidate, check: Check, phase: Phase) 
     return _recorded(horizon, check, phase, candidate.tree, candidate.work_tree, run)
 
 
-def _what_it_altered(horizon: Horizon, candidate: Candidate, *, strictly: bool) -> str:
+def _what_it_altered(horizon: Horizon, candidate: Candidate, survey: Survey, *, strictly: bool) -> str:
     """Clear away a command's leftovers. If it changed the tree itself, say how."""
     copy = horizon.workspace.copy
-    survey = copy.survey_by_force()
     expected = {*candidate.work_paths, *candidate.host_files}
     leftovers = [path for path in survey.untracked if path not in expected]
     if strictly and leftovers:
@@ -119,16 +131,19 @@ def _what_it_altered(horizon: Horizon, candidate: Candidate, *, strictly: bool) 
 
 def run_checks(horizon: Horizon, candidate: Candidate, names: Sequence[str], phase: Phase = "green") -> list[CheckRun]:
     """Evidence for each check on this tree. A pass on the very same tree and terms is not run again."""
-    checks = [horizon.proposal.check(name) for name in names]
-    earlier = {check.name: _earlier_run(horizon, check, candidate.tree, ("green", "baseline")) for check in checks}
-    passed = {name: run for name, run in earlier.items() if run and run.passed}
-    if len(passed) < len(checks):
-        horizon.workspace.copy.discard(candidate.ignored)
-        horizon.workspace.refresh_mounts()
+    runs, workspace, ignored = [], horizon.workspace, list(candidate.ignored)
+    for check in map(horizon.proposal.check, names):
+        if (earlier := _earlier_run(horizon, check, candidate.tree, ("green", "baseline"))) and earlier.passed:
+            runs.append(earlier)
+            continue
+        # Each starts from the tree alone, so that no result depends on which others ran or were reused.
+        workspace.copy.discard(ignored)
+        workspace.refresh_mounts()
         prepare = _prepare(horizon)
-        if prepare and not (prepared := _run_on(horizon, candidate, prepare, "prepare")).passed:
+        if prepare and not (prepared := _run_on(horizon, candidate, prepare, "prepare", ignored)).passed:
             return [prepared]
-    return [passed.get(check.name) or _run_on(horizon, candidate, check, phase) for check in checks]
+        runs.append(_run_on(horizon, candidate, check, phase, ignored))
+    return runs
 
 
 def _prepare(horizon: Horizon) -> Check | None:
@@ -136,32 +151,28 @@ def _prepare(horizon: Horizon) -> Check | None:
 
 
 def run_red(horizon: Horizon, tree: str, names: Sequence[str]) -> list[CheckRun]:
-    """Run checks on `tree` in a second, cache-free copy, until one fails."""
-    checks = [horizon.proposal.check(name) for name in names]
+    """Run checks on `tree` in a second, cache-free copy. Returns what failed there: nothing if all checks pass."""
+    checks, prepare = [horizon.proposal.check(name) for name in names], _prepare(horizon)
     earlier = [_earlier_run(horizon, check, tree, ("red",)) for check in checks]
-    if failed := [run for run in earlier if run and not run.passed]:
+    if not prepare and (failed := [run for run in earlier if run and not run.passed]):
         return failed
     workspace = horizon.workspace
     second = workspace.copy.second_checkout()
-    second.force_to(tree)
     layout = replace(workspace.pool.layout, tree=second.root, keep_caches=False)
     second.mount_points = layout.mount_points
-    second.restore_mount_points()
-    pool, runs = Pool(workspace.engine, workspace.image, layout, size=1), list[CheckRun]()
 
-    def attempt(check: Check, phase: Phase) -> CheckRun:
+    def attempt(pool: Pool, check: Check, phase: Phase) -> CheckRun:
         return _recorded(horizon, check, phase, tree, "", lambda seconds: pool.run(check.argv, seconds, verified=True))
 
-    try:
-        if prepare := _prepare(horizon):
-            attempt(prepare, "prepare")
-        for check in checks:
-            runs.append(attempt(check, "red"))
-            if not runs[-1].passed:
-                break
-    finally:
-        pool.close()
-    return runs
+    for check in checks:
+        second.force_to(tree)
+        second.restore_mount_points()
+        with closing(Pool(workspace.engine, workspace.image, layout, size=1)) as pool:
+            # Where `prepare` compiles the tests, its failure is part of the red, and so of the evidence.
+            runs = [*([attempt(pool, prepare, "prepare")] if prepare else []), attempt(pool, check, "red")]
+        if not runs[-1].passed:
+            return [run for run in runs if not run.passed]
+    return []
 
 
 def describe_run(horizon: Horizon, run: CheckRun, most: int | None = None) -> str:

@@ -101,10 +101,14 @@ def _closing_files(
     )
 
 
+def consolidation_key(planned: PlannedMilestone) -> str:
+    return f"consolidate {planned.id}"
+
+
 def close_milestone(horizon: Horizon, planned: PlannedMilestone, review: Review) -> None:
     """The passed gate, consolidation and retirement: one commit, and the checks run on exactly its tree."""
     check_commit_cap(horizon)
-    key, workspace = f"consolidate {planned.id}", horizon.workspace
+    key, workspace = consolidation_key(planned), horizon.workspace
     gate = Gate(horizon, horizon.bank.fact_files, horizon.milestone_checks(planned))
 
     def consolidate(report: Consolidate) -> tuple[Consolidate, Verified]:

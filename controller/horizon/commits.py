@@ -4,6 +4,7 @@ import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from ...receipts.events import Dropped, Notice
 from ...receipts.receipt import Commit, CommitKind
 from ...sandbox import landing
 from ...sandbox.working_copy import WorkingCopy
@@ -103,6 +104,14 @@ def keep_partial_work(ledger: Ledger, copy: WorkingCopy, why: str) -> str:
     if ref not in receipt.recovery_refs:
         receipt.recovery_refs.append(ref)
     return ref
+
+
+def shelve(horizon: Horizon, key: str) -> None:
+    """Clear the copy of a conversation's work that is not to be committed now, keeping it under a ref."""
+    if ref := keep_partial_work(horizon.ledger, horizon.workspace.copy, key):
+        horizon.ledger.record(Notice(text=f"The partial work on {key} is no longer next, and is kept under {ref}."))
+    rebuild(horizon, "")
+    horizon.ledger.record(Dropped(key=key))
 
 
 def rebuild(horizon: Horizon, holding: str) -> None:

@@ -20,6 +20,7 @@ from ...receipts.events import (
     Replied,
     Requested,
     RequestFailed,
+    Said,
     StateChanged,
 )
 from ...receipts.journal import Journal, journal_path
@@ -111,6 +112,18 @@ class Ledger:
             if isinstance(event, Opened) and not event.key.startswith("review "):
                 return event.key
         return ""
+
+    def closing_tool(self, key: str) -> str:
+        """The name of the tool that has closed this conversation, if one has."""
+        started = closing = ""
+        for event in (event for event in self.journal.events if event.key == key):
+            if isinstance(event, CallStarted):
+                started = event.tool
+            elif isinstance(event, CallEnded) and event.closes:
+                closing = started
+            elif isinstance(event, Said | Opened):
+                closing = ""
+        return closing
 
     def recorded_work(self) -> str | None:
         """The tree of the uncommitted work ("" for none), where the record knows it better than the disk does."""

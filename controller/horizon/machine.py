@@ -1,7 +1,8 @@
 """A horizon's whole life. `chat`, `run`, `resume` and `recover` all end in `drive`."""
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import partial
 
 from ...errors import Refusal, Stop
@@ -13,56 +14,66 @@ from . import closure, commits, opening, review, rows
 from .horizon import Horizon
 from .ledger import in_flight
 
-Step = Callable[[], None]
+
+@dataclass(frozen=True)
+class Step:
+    take: Callable[[], None]
+    # The conversation whose uncommitted work the working copy may hold during this step.
+    conversation: str = ""
 
 
 def next_step(horizon: Horizon) -> Step | None:
     """Read from the receipt and the bank alone, so that resuming is no second path."""
     receipt, milestones = horizon.receipt, horizon.proposal.milestones
     if receipt.rebuilding is not None:
-        return partial(commits.rebuild, horizon, receipt.rebuilding)
+        return Step(partial(commits.rebuild, horizon, receipt.rebuilding))
     if receipt.landing:
-        return partial(commits.finish_landing, horizon, receipt.landing)
-    if work := _next_work(horizon):
+        return Step(partial(commits.finish_landing, horizon, receipt.landing))
+    at_work, ready = horizon.ledger.writing_conversation(), _ready_steps(horizon)
+    step = next((step for step in ready if at_work in ("", step.conversation)), None)
+    if at_work and not step:  # the user's commits have made that work pointless, or premature
+        return Step(partial(commits.shelve, horizon, at_work))
+    if step:
         if horizon.repository.tip(horizon.plan.branch) != receipt.head:
             raise branch_moved(horizon.plan.branch)
-        return work
+        return step
     if stuck := [why for m in milestones for row in m.rows if (why := rows.why_stuck(horizon, m, row))]:
-        return partial(closure.report_blocked, horizon, stuck)
-    if closure.actions_due(receipt):
-        return partial(closure.wait_for_actions, horizon)
-    return None
+        return Step(partial(closure.report_blocked, horizon, stuck))
+    return Step(partial(closure.wait_for_actions, horizon)) if closure.actions_due(receipt) else None
 
 
-def _next_work(horizon: Horizon) -> Step | None:
+def _ready_steps(horizon: Horizon) -> Iterator[Step]:
     if horizon.plan.diff and not horizon.receipt.made("plan"):
-        return partial(opening.commit_plan, horizon)
-    opening.require_readable_bank(horizon)
+        yield Step(partial(opening.commit_plan, horizon))
+    opening.require_approved_rows(horizon)
     if horizon.receipt.baseline == "due" and horizon.proposal.milestones:
-        return partial(opening.run_baseline, horizon)
+        yield Step(partial(opening.run_baseline, horizon))
     for milestone in horizon.proposal.milestones:
         for row in milestone.rows:
             if rows.is_ready(horizon, milestone, row):
-                return partial(rows.run_row, horizon, milestone, row)
-        if closing := _next_closing_step(horizon, milestone):
-            return closing
-    return None
+                yield Step(partial(rows.run_row, horizon, milestone, row), rows.row_key(milestone, row))
+        in_bank = horizon.bank.milestones.get(milestone.id)
+        if in_bank and in_bank.closable and not horizon.receipt.closed(milestone.id):
+            yield _closing_step(horizon, milestone)
 
 
-def _next_closing_step(horizon: Horizon, milestone: PlannedMilestone) -> Step | None:
-    receipt, in_bank = horizon.receipt, horizon.bank.milestones.get(milestone.id)
-    if receipt.made("close", milestone.id) or not in_bank or in_bank.open_rows or in_bank.cancelled:
-        return None
-    if not (iteration := receipt.review_iteration(milestone.id)):
-        return partial(review.open_gate, horizon, milestone)
-    last = receipt.last_review(milestone.id)
-    if not last or last.iteration < iteration:
-        return partial(review.run_review, horizon, milestone, iteration)
-    if last.blocking and not receipt.given("waiver", str(last.iteration), milestone.id):
-        return partial(review.stop_review if review.is_stuck(last) else review.fix, horizon, milestone, last)
+def _closing_step(horizon: Horizon, milestone: PlannedMilestone) -> Step:
+    receipt = horizon.receipt
+    iteration, last = receipt.review_iteration(milestone.id), receipt.last_review(milestone.id)
+    if iteration and (not last or last.iteration < iteration):
+        return Step(partial(review.run_review, horizon, milestone, iteration))
+    if not last:
+        return Step(partial(review.open_gate, horizon, milestone))
+    unresolved = last.blocking and not receipt.given("waiver", str(last.iteration), milestone.id)
+    if unresolved and not review.is_stuck(last):
+        return Step(partial(review.fix, horizon, milestone, last), review.fix_key(last))
+    if review.is_outdated(horizon, last):
+        return Step(partial(review.open_gate, horizon, milestone))
+    if unresolved:
+        return Step(partial(review.stop_review, horizon, milestone, last))
     if closure.evidence_due(receipt, milestone):
-        return partial(closure.wait_for_evidence, horizon, milestone)
-    return partial(closure.close_milestone, horizon, milestone, last)
+        return Step(partial(closure.wait_for_evidence, horizon, milestone))
+    return Step(partial(closure.close_milestone, horizon, milestone, last), closure.consolidation_key(milestone))
 
 
 def drive(horizon: Horizon) -> None:
@@ -72,7 +83,7 @@ def drive(horizon: Horizon) -> None:
         horizon.receipt.owner = this_owner()
         ledger.enter("running")
         while step := next_step(horizon):
-            step()
+            step.take()
         ledger.enter("completed")
     except BaseException as error:
         with undisturbed():

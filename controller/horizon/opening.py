@@ -22,16 +22,19 @@ def commit_plan(horizon: Horizon) -> None:
     commit(horizon, "plan", tree, f"Plan: {plan.proposal.title}", [f"Approved as {plan.digest}."])
 
 
-def require_readable_bank(horizon: Horizon) -> None:
-    """Commits that the user made meanwhile may have left a row ambiguous."""
-    planned = (horizon.bank.milestones.get(milestone.id) for milestone in horizon.proposal.milestones)
-    if problems := [str(problem) for milestone in planned if milestone for problem in milestone.problems]:
-        raise Stop(
-            Exit.REVIEW,
-            "\n  ".join(["The bank cannot be read:", *problems]),
-            "Mend it and commit.",
-            "recover --continue",
-        )
+def require_approved_rows(horizon: Horizon) -> None:
+    """Commits that the user made meanwhile may have removed a row, or left it ambiguous."""
+    bank = horizon.bank
+    for planned in (planned for planned in horizon.proposal.milestones if planned.id not in bank.retired):
+        milestone = bank.milestones.get(planned.id)
+        if lost := [row.item for row in planned.rows if not milestone or len(milestone.find(row.item)) != 1]:
+            problems = "".join(f"\n  {problem}" for problem in (milestone.problems if milestone else []))
+            raise Stop(
+                Exit.REVIEW,
+                f"The bank no longer holds these approved rows of {planned.id}: {', '.join(lost)}.{problems}",
+                "Put them back, as `[X]` if you do not want them, commit and continue; or abandon the horizon.",
+                "recover",
+            )
 
 
 def run_baseline(horizon: Horizon) -> None:

@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 
 from ...errors import Exit, Refusal, Stop
-from ...receipts.events import CallEnded, Dropped, Recovered, Replied, Said
+from ...receipts.events import CheckEnded, CheckStarted, Dropped, Recovered, Said
 from ...receipts.receipt import Review
 from ...sandbox import landing
 from ...sandbox.working_copy import WorkingCopy
+from ..bank.memory_bank import read_commit
 from ..prompts import notice
 from .commits import keep_partial_work, partial_work
 from .ledger import Ledger, describe, in_flight
-from .review import MOST_ITERATIONS
 from .rows import row_key
 
 
@@ -27,17 +27,20 @@ def reopen_copy(ledger: Ledger, copy: WorkingCopy) -> None:
     if receipt.head and not repository.git.has(receipt.head):
         cause = "The working copy is gone, and so is the horizon's last commit."
         raise Stop(Exit.REVIEW, cause, "Plan again from the branch as it is.", "recover --abandon")
-    arrived = receipt.landing and repository.git.has(receipt.landing.id)
-    if not arrived and (key := ledger.writing_conversation()):
+    if any(isinstance(event, CheckStarted) for event in in_flight(ledger.journal.events)):
+        ledger.record(CheckEnded(run=None))  # the tree that it would restore went with the copy
+    pending = receipt.landing if receipt.landing and repository.git.has(receipt.landing.id) else None
+    if not pending and (key := ledger.writing_conversation()):
         ledger.stop(_needs_review(f"The working copy was deleted, with the uncommitted work on {key}. It starts anew."))
         ledger.record(Dropped(key=key))
-    if not arrived:
-        receipt.landing = None
-    receipt.rebuilding = None
+    receipt.landing, receipt.rebuilding = pending, None
     if receipt.stopped:
         receipt.stopped.fingerprint = ""
     ledger.save()
-    copy.create(receipt.head, also=receipt.landing.id if receipt.landing else "")
+    copy.create(receipt.head, also=pending.id if pending else "")
+    if pending and pending.work_tree:  # make that tree again
+        bank, changes = read_commit(copy, receipt.head), copy.git.changes(receipt.head, pending.id)
+        pending.work_tree = copy.tree_with_changes(receipt.head, [c for c in changes if not bank.is_hosts(c.path)])
 
 
 def prove_checkpoint(ledger: Ledger, copy: WorkingCopy) -> bool:
@@ -122,6 +125,8 @@ def _adopt(ledger: Ledger, copy: WorkingCopy, tip: str, work: str) -> None:
     if moved is None:
         cause = "The partial work conflicts with the branch's new commits."
         raise Stop(Exit.REVIEW, cause, "Keep it under a ref and start anew on top of them.", "recover --set-aside")
+    for key in [key for key in receipt.usage.turns if key.startswith("review ")]:  # half a review of other code
+        ledger.record(Dropped(key=key))
     receipt.head, receipt.landing, receipt.rebuilding = tip, None, moved
 
 
@@ -137,26 +142,11 @@ def go_on(ledger: Ledger, copy: WorkingCopy, situation: Situation) -> None:
         receipt.rebuilding = ledger.recorded_work()
         note = notice("changed") if stopped and stopped.exit == Exit.REVIEW and not situation.uncertain else ""
     ledger.save()
-    last_call = closing_call(ledger, key)
+    last_call = ledger.closing_tool(key)
     # An accepted `finish` stands, and its gates run again; a `block` is what the user has just overruled.
     if key and ((last_call == "block" and key.startswith("fix ")) or (note and not last_call)):
         ledger.record(Said(key=key, text=notice("reopened") if last_call else note))
     _try_again(ledger, situation, "continue")
-
-
-def closing_call(ledger: Ledger, key: str) -> str:
-    """The name of the tool that has closed this conversation, if one has."""
-    closing = ""
-    for event in reversed(ledger.journal.events):
-        if event.key == key and isinstance(event, Said | Replied):
-            return (
-                next((call.name for call in event.calls if call.id == closing), "")
-                if isinstance(event, Replied)
-                else ""
-            )
-        if event.key == key and isinstance(event, CallEnded) and event.closes:
-            closing = event.call
-    return ""
 
 
 def set_aside(ledger: Ledger, copy: WorkingCopy, situation: Situation, how: str = "set-aside") -> str:
@@ -194,7 +184,7 @@ def _try_again(ledger: Ledger, situation: Situation, how: str) -> None:
     waits_for = receipt.stopped.waits_for if receipt.stopped else ""
     if waits_for == "blocked":
         receipt.retry_rows = [row_key(m, row) for m in receipt.plan.proposal.milestones for row in m.rows]
-    if review and how != "waive" and review.iteration < MOST_ITERATIONS:
+    if review and how != "waive" and not situation.new_commits:  # one more fix; a mend of the user's gets a review
         review.repeated = False
     ledger.record(Recovered(text=how))
     ledger.stop(Stop(Exit.INTERRUPTED, "Recovered, and not yet resumed."))

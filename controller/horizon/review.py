@@ -22,7 +22,7 @@ from ..tools.reading import reading_tools
 from ..tools.toolbox import Tool, Toolbox
 from ..views.words import describe_finding
 from . import briefs
-from .checks import committed_tree, describe_run, run_checks
+from .checks import committed_tree, describe_run, has_todays_terms, run_checks
 from .commits import commit_files, commit_verified
 from .gates import Gate
 from .horizon import Horizon
@@ -53,16 +53,17 @@ def _gate_findings(milestone: Milestone) -> list[Finding]:
         return [Finding(severity="P2", finding=milestone.gate.findings[:4000])]
 
 
-def opened_gate(milestone: Milestone) -> tuple[int, bytes]:
+def opened_gate(horizon: Horizon, milestone: Milestone) -> tuple[int, bytes]:
     """The next iteration, and the status file that announces it. An active gate's count goes on."""
-    iteration = milestone.gate.iterations + 1 if milestone.gate.state == "active" else 1
+    in_bank = milestone.gate.iterations if milestone.gate.state == "active" else 0
+    iteration = max(in_bank, horizon.receipt.review_iteration(milestone.id) or 0) + 1
     return iteration, gate_lines(milestone, "active", iteration, _gate_findings(milestone))
 
 
 def open_gate(horizon: Horizon, planned: PlannedMilestone) -> None:
     """For a review that no row's commit precedes."""
     milestone = horizon.bank.milestones[planned.id]
-    iteration, text = opened_gate(milestone)
+    iteration, text = opened_gate(horizon, milestone)
     files, subject = {milestone.file.path: text}, f"Open the review of {planned.id}"
     commit_files(horizon, "gate", files, subject, milestone=planned.id, opens_review=iteration)
 
@@ -70,7 +71,7 @@ def open_gate(horizon: Horizon, planned: PlannedMilestone) -> None:
 def run_review(horizon: Horizon, planned: PlannedMilestone, iteration: int) -> None:
     earlier = _gate_findings(horizon.bank.milestones[planned.id])
     runs = run_checks(horizon, committed_tree(horizon), horizon.milestone_checks(planned))
-    review = Review(milestone=planned.id, iteration=iteration, source="check", findings=[])
+    review = Review(milestone=planned.id, iteration=iteration, head=horizon.receipt.head, source="check", findings=[])
     if failed := [run for run in runs if not run.passed]:
         review.findings = [Finding(severity="P1", finding=f"The check {run.name} fails.") for run in failed]
         review.checks = failed
@@ -120,9 +121,20 @@ def is_stuck(review: Review) -> bool:
     return review.repeated or review.iteration >= MOST_ITERATIONS
 
 
+def is_outdated(horizon: Horizon, review: Review) -> bool:
+    """Whether the code, or the terms of a check that failed, are no longer what was judged."""
+    git = horizon.workspace.copy.git
+    if not git.has(review.head) or not all(has_todays_terms(horizon, run) for run in review.checks):
+        return True
+    return not all(horizon.bank.is_hosts(change.path) for change in git.changes(review.head, horizon.receipt.head))
+
+
 def _stop_for_a_person(review: Review, why: str) -> Stop:
     listed = "".join(f"\n  {describe_finding(finding)}" for finding in review.blocking)
-    mend = "Mend it yourself and commit, then `--continue`; or overrule the findings with `--waive`."
+    mend = "Mend it and commit, or change paths and checks with `tabilet amend`; then `--continue`."
+    if review.source == "model":
+        mend = mend * (review.iteration < MOST_ITERATIONS) or "No review is left: commit any mend of your own first."
+        mend += " `--waive` overrules the findings, and `--abandon` ends the horizon."
     return Stop(Exit.REVIEW, f"The review of {review.milestone} {why}:{listed}", mend, "recover")
 
 
@@ -136,8 +148,12 @@ def stop_review(horizon: Horizon, planned: PlannedMilestone, review: Review) -> 
     raise _stop_for_a_person(review, why)
 
 
+def fix_key(review: Review) -> str:
+    return f"fix {review.milestone} {review.iteration}"
+
+
 def fix(horizon: Horizon, planned: PlannedMilestone, review: Review) -> None:
-    milestone, key = horizon.bank.milestones[planned.id], f"fix {planned.id} {review.iteration}"
+    milestone, key = horizon.bank.milestones[planned.id], fix_key(review)
     host_files = {milestone.file.path: gate_lines(milestone, "active", review.iteration + 1, review.findings)}
     findings = [describe_finding(finding) for finding in review.blocking]
 

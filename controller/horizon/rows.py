@@ -22,7 +22,11 @@ def row_key(milestone: PlannedMilestone, row: PlannedRow) -> str:
 def open_row(horizon: Horizon, milestone: PlannedMilestone, planned: PlannedRow) -> Row | None:
     """The bank's row, unless it is done, or the user has since cancelled or removed it."""
     in_bank = horizon.bank.milestones.get(milestone.id)
-    return next((row for row in in_bank.find(planned.item) if row.open), None) if in_bank else None
+    return (
+        next((row for row in in_bank.find(planned.item) if row.open), None)
+        if in_bank and not in_bank.cancelled
+        else None
+    )
 
 
 def is_ready(horizon: Horizon, milestone: PlannedMilestone, planned: PlannedRow) -> bool:
@@ -60,8 +64,8 @@ def run_row(horizon: Horizon, milestone: PlannedMilestone, planned: PlannedRow) 
     status_file = horizon.bank.milestones[milestone.id].file_of(row)
     host_files: dict[str, bytes] = {row.file: status_file.with_state(row, "completed").encode()}
     after, opens_review = Bank({**horizon.bank.files, **host_files}).milestones[milestone.id], None
-    if not after.open_rows:
-        opens_review, host_files[after.file.path] = opened_gate(after)
+    if after.closable:
+        opens_review, host_files[after.file.path] = opened_gate(horizon, after)
 
     def task() -> str:
         # A Reconcile's request is a review, which nobody has vouched for.
@@ -80,7 +84,7 @@ def run_row(horizon: Horizon, milestone: PlannedMilestone, planned: PlannedRow) 
     if isinstance(outcome, Block):
         ref = keep_partial_work(horizon.ledger, horizon.workspace.copy, key)
         rebuild(horizon, "")
-        marked = status_file.with_state(row, "blocked", f"Blocked: {outcome.reason}")
+        marked = status_file.with_state(row, "blocked", outcome.reason)
         body = [outcome.reason, ref and f"Its partial work is kept under {ref}."]
         commit_files(
             horizon, "blocked", {row.file: marked.encode()}, f"Block {milestone.id}/{planned.item}", body, **facts

@@ -26,7 +26,7 @@ class Conversation:
         self.started: CallStarted | None = None
         self.closed_by: Call | None = None
         self.awaits_model = True
-        self.edit_failed = False
+        self.edit_failed = self.keeps_closing = False
         self.known_tokens = self._known_chars = 0
         self._results: list[CallEnded] = []
         self._held: list[str] = []
@@ -75,6 +75,7 @@ class Conversation:
             self._notes.append(f"You said: {one_line(reply.text, 600)}")
         if not reply.calls:
             self._count_streak("no call")
+            self.keeps_closing = False
 
     def _take_result(self, result: CallEnded) -> None:
         call = self.unanswered.pop(0)
@@ -92,7 +93,8 @@ class Conversation:
             self._add(self._wire.results(self._results))
             self.awaits_model = True
             tried_to_close = any(ended.closing_tool for ended in self._results)
-            self._count_streak("" if tried_to_close else hashlib.sha256(self._signature.encode()).hexdigest())
+            self._count_streak(hashlib.sha256(self._signature.encode()).hexdigest())
+            self.keeps_closing = tried_to_close
 
     def _count_streak(self, signature: str) -> None:
         self.streak = self.streak + 1 if signature and signature == self._last_signature else 1

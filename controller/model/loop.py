@@ -21,6 +21,7 @@ from .meter import Meter
 Outcome = TypeVar("Outcome")
 REPAIR_ROUNDS = 3
 NUDGE_AT = 3
+REFUSED_CLOSINGS = 8
 MOST_RESTARTS = 5
 LONGEST_WAIT_SECONDS = 60
 
@@ -117,11 +118,11 @@ class _Exchange(Generic[Outcome]):
                 "`tabilet amend` mends it.",
                 "recover",
             )
-        if talk.streak > NUDGE_AT:
+        if talk.streak > (REFUSED_CLOSINGS if talk.keeps_closing else NUDGE_AT):
             raise Stop(
                 Exit.REVIEW, f"The model is making no progress on {self._key}.", "Try another `--model`.", "recover"
             )
-        if talk.streak == NUDGE_AT and not talk.just_told:
+        if talk.streak == NUDGE_AT and not (talk.just_told or talk.keeps_closing):
             self._say(notice("nudge", closers=" or ".join(self._task.toolbox.closers)))
         elif not talk.awaits_model:
             self._say(notice("no_call"))

@@ -61,7 +61,7 @@ def _row_faults(old: Milestone | None, new: Milestone, chosen: set[Need], operat
 
 
 def awaits_review(milestone: Milestone) -> bool:
-    return milestone.gate.state == "active" and not milestone.open_rows and not milestone.problems
+    return milestone.gate.state == "active" and milestone.closable
 
 
 def workable(bank: Bank) -> list[Milestone]:
@@ -77,14 +77,16 @@ def order_faults(bank: Bank, proposal: Proposal) -> Iterator[str]:
         if not (milestone := bank.milestones.get(planned.id)):
             yield f"There is no active milestone {planned.id}: it needs {bank.folder}/status-{planned.id}.md."
             continue
-        yield from map(str, milestone.problems)
         if milestone.cancelled:
             yield f"{planned.id} is cancelled."
         for item in (row.item for row in planned.rows):
             if not (rows := milestone.find(item)):
                 pending = ", ".join(repr(row.item) for row in milestone.rows if row.state == "pending")
                 yield f"{planned.id} has no row {item!r}. Its pending rows are: {pending or 'none'}."
-            elif rows[0].state not in ("pending", "in_progress") or len(rows) > 1:
+                yield from map(str, milestone.problems)
+            elif len(rows) > 1:
+                yield f"{planned.id} has several rows named {item!r}, so none of them can run."
+            elif rows[0].state not in ("pending", "in_progress"):
                 yield f"The row {planned.id}/{item} is {rows[0].state}, so it cannot run."
             elif unmet := dependencies.unmet(milestone, rows[0], done):
                 yield f"The row {planned.id}/{item} is not ready: it depends on {', '.join(map(str, unmet))}."
@@ -99,4 +101,5 @@ def order_faults(bank: Bank, proposal: Proposal) -> Iterator[str]:
 def rows_left(milestone: Milestone, planned: PlannedMilestone) -> list[str]:
     """The open rows that the plan leaves, and that keep the milestone open."""
     chosen = {item_key(row.item) for row in planned.rows}
-    return [row.item for row in milestone.open_rows if item_key(row.item) not in chosen]
+    unread = [f"whatever is at {problem.file}:{problem.line}" for problem in milestone.problems]
+    return [row.item for row in milestone.open_rows if item_key(row.item) not in chosen] + unread

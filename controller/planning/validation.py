@@ -89,6 +89,9 @@ def _operation_faults(ground: Ground, proposal: Proposal, files: Mapping[str, by
             yield f"{path} is a symbolic link, or lies behind a link or a file, so planning cannot write it."
     if files.get("AGENTS.md", b"" if "AGENTS.md" in tracked or ground.operation != "init" else None) is None:
         yield "The project must have an AGENTS.md."
+    for row in (row for milestone in proposal.milestones for row in milestone.rows):
+        if row.scope and all(map(ground.bank.is_hosts, row.scope)):
+            yield f"The row {row.item} could change only files that belong to planning and the host. Use `files`."
     if ground.milestone and named != [ground.milestone]:
         yield f"The user asked for {ground.milestone} alone."
     if ground.operation == "next":

@@ -10,7 +10,7 @@ def show_summary(screen: Screen, receipt: Receipt) -> None:
     state = receipt.state.replace("_", " ").capitalize()
     screen.heading(f"{state}: {one_line(receipt.plan.proposal.title)}")
     for commit in receipt.commits:
-        proof = ", ".join(f"{one_line(run.name)} {run.phase.replace('baseline', 'green')}" for run in commit.checks)
+        proof = ", ".join(f"{one_line(run.name)} {'green' if run.passed else 'red'}" for run in commit.checks)
         screen.show(f"  {commit.id[:10]} {commit.subject}" + (f"  ({proof})" if proof else ""))
     for milestone in receipt.plan.proposal.milestones:
         if review := receipt.last_review(milestone.id):
@@ -19,7 +19,7 @@ def show_summary(screen: Screen, receipt: Receipt) -> None:
             screen.show(
                 f"  Review of {milestone.id}: {verdict} at iteration {review.iteration} ({review.source} evidence)"
             )
-        elif receipt.state == "completed":
+        if receipt.state == "completed" and not receipt.closed(milestone.id):
             screen.show(f"  {milestone.id} stays open.")
     for evidence in receipt.evidence:
         screen.show(

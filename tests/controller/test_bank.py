@@ -42,6 +42,9 @@ READABLE = {
     "findings": f"| Finding | Status |\n|---|---|\n| Slow | `[+]` |\n\n{TABLE}| A | `[ ]` | |",
     "comments": f"<!--\n| B | `[ ]` |\n-->\n{TABLE}<!-- | C | `[ ]` | -->\n| A | `[ ]` | Strip `<!--` and <!-- too |",
     "a longer fence": f"~~~~\n~~~\n| B | `[ ]` |\n~~~\n~~~~\n{TABLE}| A | `[ ]` | ```x``` |",
+    "marker first": "| Status | Description |\n|-|-|\n| `[ ]` | A |\n\nKey:\n\n| Status | Description |\n|-|-|\n| `[+]` | Done. |",
+    "a findings column": "| ID | State | Work | Findings |\n|-|-|-|-|\n| A | `[ ]` | | |",
+    "a marker column": "| Step | Marker | Disposition |\n|-|-|-|\n| A | [] | |",
     "a link is no marker": f"| Doc | Link |\n|---|---|\n| Spec | [1](spec.md) |\n\n{TABLE}| A | `[ ]` | |",
 }
 
@@ -56,6 +59,7 @@ AMBIGUOUS = {
     f"{TABLE}| A | `[x]` | |": "3: `[x]` could mean done or cancelled",
     f"{TABLE}| A | `[?]` | |": "3: `[?]` is not a marker",
     f"{TABLE}| A | done | |": "3: this row has no marker",
+    "| Step | State |\n|-|-|\n\n| A | pending |": "4: this row has no marker",
     f"{TABLE}| a | b | `[ ]` | |": "3: the marker is not in the state column",
     f"{TABLE}| | `[ ]` | |": "3: this row has no item",
     f"{TABLE}| A | `[ ]` | |\n| `A` | `[+]` | |": "3: the item 'A' is used twice",
@@ -133,9 +137,12 @@ def test_rows_wait_for_rows_by_item_label_or_milestone():
         ("e", " ", "depends on: none"),
         ("f", " ", "depends on: M01"),
         ("g", " ", "depends on: T99"),
+        ("h", " ", "depends on: M01/T1; M01/T10"),
+        ("i", " ", "depends on: M01/T1. Blocked by: b"),
+        ("j", " ", "depends on: M01/T1; keep it short"),
     )
     bank = bank_of(first | second)
-    assert ready(bank) == ["M01/T10", "M02/a", "M02/e"]
+    assert ready(bank) == ["M01/T10", "M02/a", "M02/e", "M02/j"]
     assert [problem.message for problem in Dependencies(bank).problems()] == [
         "M02/g depends on 'T99', which is no row or milestone"
     ]
@@ -154,6 +161,48 @@ def test_priority_ranges_history_and_cancellation_decide_what_is_ready():
     files |= status("C01", ("a", "X", ""))
     assert ready(bank_of(files | status("L02", ("a", "+", "")))) == ["Z09/a", "M02/a"]
     assert ready(bank_of(files | status("L02", ("a", "~", "")))) == ["M02/a", "L02/a"]
+
+
+NEEDS_OF_M03 = {
+    "**Depends on.** M01,\nM02.\n**Scope.** Like M04.": ["M01", "M02"],
+    "**Goal.** Like M04. **Depends on.** M02. Then M04 can start.": ["M02"],
+    "### Depends on\n\n- M01\n- [M02](status-M04.md)\n\nLike M04.": ["M01", "M02"],
+    "Depends on: M01 (M02 may run in parallel)": ["M01"],
+    "**Depends on.** No dependency on M02.": [],
+    "| Order | Milestone ID | Depends on |\n|-|-|-|\n| 1 | M03 | M01 |": ["M01"],
+    "| Milestone | ID | Depends on |\n|-|-|-|\n| Numbers | M03 | M01 |": ["M01"],
+}
+
+
+@pytest.mark.parametrize("said", NEEDS_OF_M03)
+def test_a_milestones_dependencies_as_people_write_them(said):
+    bank = bank_of({INDEX: said if said[0] == "|" else f"## M03 - Three\n\n{said}\n"} | status("M03", ("a", " ", "")))
+    assert [str(need) for need in Dependencies(bank).of_milestone(bank.milestones["M03"])] == NEEDS_OF_M03[said]
+
+
+def test_an_ambiguous_row_keeps_its_milestone_open_but_stops_no_other_row():
+    milestone = (bank := bank_of(status("M01", ("a", "x", ""), ("b", " ", "")))).milestones["M01"]
+    assert ready(bank) == ["M01/b"]
+    assert not bank_of({STATUS: milestone.file.with_state(milestone.rows[0], "completed")}).milestones["M01"].closable
+
+
+def test_a_blocks_reason_stays_out_of_the_dependency_column():
+    file = StatusFile(STATUS, "| Item | State | Depends on |\n|-|-|-|\n| a | `[ ]` | - |")
+    blocked = StatusFile(STATUS, file.with_state(file.rows[0], "blocked", "depends on: a library"))
+    assert (blocked.rows[0].text, blocked.rows[0].needs) == (
+        "| a | `[!]` (Blocked: depends on: a library) | - |",
+        ("-",),
+    )
+
+
+def test_retirement_takes_a_section_with_tables_and_leaves_what_follows():
+    tables = "\n| Step | Why |\n|-|-|\n| M01 | a |\n| M02 | b |\n"
+    rest = "## Rules\n\n| Row | Owner |\n|-|-|\n| M01/a | me |\n" + milestone_section("M02", tables)
+    bank = bank_of(
+        {INDEX: milestone_section("M01", tables) + rest} | status("M01", ("a", "+", "")) | status("M02", ("b", " ", ""))
+    )
+    left = retire(bank, "M01", date="2027-01-01", evidence="f", verification="", consolidated=[])[INDEX].decode()
+    assert left == "\nRetired milestones are in the [history index](../docs/history/index.md).\n\n" + rest
 
 
 def test_a_cycle_is_named():

@@ -22,7 +22,7 @@ from support.story import (
 )
 
 FIX = [turn(call("edit_file", path="one.py", old="VALUE", new="#\nVALUE")), FINISH]
-BLOCK = turn(call("block", reason="Needs a | decision\x1b[0m"))
+BLOCK = turn(call("block", reason="Blocked by: a | decision\x1b[0m"))
 
 
 def test_the_lenses_run_side_by_side_and_a_finding_is_fixed_in_its_own_commit(project):
@@ -138,7 +138,7 @@ def test_a_blocked_row_is_marked_and_independent_rows_go_on(project):
     project.script(story([deliver("one"), BLOCK], plan))
     said = project.chat(code=17).stderr
     assert project.subjects() == ["Plan: Numbers", "Block M01/one", "Add three"]
-    assert r"| one | `[!]` | A number. Blocked: Needs a \| decision\\x1b\[0m |" in project.text(STATUS)
+    assert r"| one | `[!]` | A number. (Blocked: Blocked by: a \| decision\\x1b\[0m) |" in project.text(STATUS)
     assert "M01/two waits for M01/one" in said
     assert not (project.root / "one.py").exists()
     assert project.git("show", f"{project.recovery_refs()[0]}:one.py") == "VALUE = 1"

@@ -183,3 +183,27 @@ def test_no_progress_gets_one_nudge_and_then_stops(project, stuck):
     assert project.receipt["usage"]["turns"] == {"row M01/one": 4}
     project.recover("continue")
     assert project.receipt["state"] == "completed"
+
+
+def test_no_check_sees_what_another_left(project):
+    checks = [{"name": "build", "argv": ["sh", "-c", "mkdir out; touch out/x"]}, *unit("test ! -e out")]
+    project.script(story(plan=propose(row("one", checks=["build", "unit"]), checks=checks)))
+    project.chat()
+    assert [run["status"] for run in project.checks("green")] == [0, 0, 0, 0]
+
+
+def test_a_prepare_that_fails_on_the_tests_alone_is_in_the_evidence(project):
+    plan = propose(row("one", tests=["test_one.py"]), prepare=["sh", "-c", "test ! -f test_one.py -o -f one.py"])
+    project.script(story(plan=plan))
+    project.chat()
+    assert [(run["phase"], run["status"]) for run in project.receipt["commits"][1]["checks"]] == [
+        ("prepare", 1),
+        ("red", 1),
+        ("green", 0),
+    ]
+
+
+def test_a_closing_call_that_is_always_malformed_does_not_use_up_the_turns(project):
+    project.script(story([turn(call("finish"))] * 40))
+    project.chat(code=25)
+    assert project.receipt["usage"]["turns"] == {"row M01/one": 9}

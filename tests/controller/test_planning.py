@@ -74,6 +74,7 @@ FAULTS = {
     "listed twice": pending("M02", "two", "two"),
     "must be relative": proposal(row("one", paths=["/etc/*"])),
     "cannot reach into .git": proposal(row("one", paths=[".git/hooks/*"])),
+    "belong to planning and the host": proposal(row("one", paths=[INDEX])),
     "is a folder": proposal(row("one", paths=["tabilet"])),
     "not in `checks`": proposal(row("one", checks=["lint"])),
     "needs at least one check": proposal(row("one", checks=[])),
