@@ -41,7 +41,7 @@ class Checkout:
 
     def __init__(self, root: Path, git_dir: Path, index: Path) -> None:
         self.root, self.index = root, index
-        self.git = Git(root, git_dir).using(GIT_INDEX_FILE=str(index))
+        self.git = Git(root, git_dir, settings={"checkout.workers": "0"}).using(GIT_INDEX_FILE=str(index))
         self.staged = self.git.using(GIT_INDEX_FILE=f"{index}.staged")
         self.mount_points: Sequence[str] = ()
         self._mount_inodes: dict[str, int] = {}

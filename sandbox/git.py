@@ -158,7 +158,8 @@ class Git:
         """Copy a commit and its history from `source`, and no other object. No transport is involved."""
         wanted = "\n".join([commit, *tags, *([f"^{known}"] if known else []), ""]).encode()
         with tempfile.TemporaryFile(dir=self.git_dir) as pack:
-            options = ("--revs", "--stdout", "--quiet", "--delta-base-offset", "--missing=allow-promisor")
+            # Deltas that exist are reused; searching for new ones would take longer than it saves.
+            options = ("--revs", "--stdout", "--quiet", "--delta-base-offset", "--missing=allow-promisor", "--window=0")
             source.run("pack-objects", *options, stdin=wanted, stdout=pack)
             small = pack.tell() < 1 << 18
             pack.seek(0)

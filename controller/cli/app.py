@@ -1,13 +1,11 @@
-"""The `tabilet` command."""
+"""Every command's flags and help."""
 
-import io
 import sys
 from pathlib import Path
 from typing import Annotated
 
 from typer import Exit, Option, Typer
 
-from ..stops import as_stop, interrupt_on_signals
 from ..views.screen import Screen
 from .options import (
     HERE,
@@ -331,21 +329,3 @@ def audit_status(project: Project = HERE) -> None:
     from ..commands.audit import audit
 
     audit(project, enabled=None)
-
-
-def main() -> None:
-    interrupt_on_signals()
-    sys.stdin = sys.stdin or io.StringIO()
-    for stream in (sys.stdin, sys.stdout, sys.stderr):
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace")
-    try:
-        app()
-    except (Exception, KeyboardInterrupt) as error:
-        stop, screen = as_stop(error), Screen()
-        screen.stopped(stop.cause, stop.mend)
-        if "--json" in sys.argv:
-            screen.emit(
-                {"event": "error", "state": "failed", "exit": stop.code, "reason": stop.cause, "mend": stop.mend}
-            )
-        sys.exit(stop.code)

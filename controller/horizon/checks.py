@@ -32,16 +32,6 @@ class Candidate:
     host_files: Mapping[str, bytes | None] = field(default_factory=dict)
 
 
-def committed_tree(horizon: Horizon) -> Candidate:
-    """The last commit, in a copy that holds nothing else."""
-    copy = horizon.workspace.copy
-    tree = copy.tree_with_files(horizon.receipt.head, {})
-    survey = copy.survey_by_force()
-    if survey.changed:
-        copy.reset(horizon.receipt.head)
-    return Candidate(tree, tree, [], survey.ignored + survey.empty_folders)
-
-
 def _setting(horizon: Horizon) -> str:
     plan = horizon.plan
     terms = (plan.image_id, plan.shares, plan.proposal.caches, plan.proposal.prepare)
@@ -146,6 +136,17 @@ def run_checks(horizon: Horizon, candidate: Candidate, names: Sequence[str], pha
     return runs
 
 
+def check_last_commit(horizon: Horizon, names: Sequence[str], phase: Phase = "green") -> list[CheckRun]:
+    """For when no conversation has work in the copy."""
+    copy = horizon.workspace.copy
+    tree, survey = copy.tree_with_files(horizon.receipt.head, {}), copy.survey_by_force()
+    if survey.changed:
+        copy.reset(horizon.receipt.head)
+    runs = run_checks(horizon, Candidate(tree, tree, [], survey.ignored + survey.empty_folders), names, phase)
+    horizon.workspace.mark_clean()
+    return runs
+
+
 def _prepare(horizon: Horizon) -> Check | None:
     return Check(name="prepare", argv=horizon.proposal.prepare) if horizon.proposal.prepare else None
 
@@ -157,7 +158,7 @@ def run_red(horizon: Horizon, tree: str, names: Sequence[str]) -> list[CheckRun]
     if not prepare and (failed := [run for run in earlier if run and not run.passed]):
         return failed
     workspace = horizon.workspace
-    second = workspace.copy.second_checkout()
+    second = workspace.second_checkout()
     layout = replace(workspace.pool.layout, tree=second.root, keep_caches=False)
     second.mount_points = layout.mount_points
 

@@ -3,7 +3,7 @@
 from ...errors import Exit, Stop
 from ..bank.memory_bank import read_commit
 from ..planning.files import planned_files
-from .checks import committed_tree, describe_run, run_checks
+from .checks import check_last_commit, describe_run
 from .commits import commit
 from .horizon import Horizon
 from .ledger import Waiting
@@ -40,7 +40,7 @@ def require_approved_rows(horizon: Horizon) -> None:
 def run_baseline(horizon: Horizon) -> None:
     """Find a broken check or image before any money is spent."""
     names = [check.name for check in horizon.proposal.checks if not check.provided_by]
-    runs = run_checks(horizon, committed_tree(horizon), names, "baseline")
+    runs = check_last_commit(horizon, names, "baseline")
     if failed := [describe_run(horizon, run, 3000) for run in runs if not run.passed]:
         raise Waiting(
             "baseline",

@@ -22,7 +22,7 @@ from ..tools.reading import reading_tools
 from ..tools.toolbox import Tool, Toolbox
 from ..views.words import describe_finding
 from . import briefs
-from .checks import committed_tree, describe_run, has_todays_terms, run_checks
+from .checks import check_last_commit, describe_run, has_todays_terms
 from .commits import commit_files, commit_verified
 from .gates import Gate
 from .horizon import Horizon
@@ -70,7 +70,7 @@ def open_gate(horizon: Horizon, planned: PlannedMilestone) -> None:
 
 def run_review(horizon: Horizon, planned: PlannedMilestone, iteration: int) -> None:
     earlier = _gate_findings(horizon.bank.milestones[planned.id])
-    runs = run_checks(horizon, committed_tree(horizon), horizon.milestone_checks(planned))
+    runs = check_last_commit(horizon, horizon.milestone_checks(planned))
     review = Review(milestone=planned.id, iteration=iteration, head=horizon.receipt.head, source="check", findings=[])
     if failed := [run for run in runs if not run.passed]:
         review.findings = [Finding(severity="P1", finding=f"The check {run.name} fails.") for run in failed]

@@ -2,15 +2,18 @@
 
 import threading
 from collections.abc import Sequence
+from concurrent.futures import Future, wait
 
 from ...receipts.outputs import Outputs
 from ...sandbox import files
+from ...sandbox.checkout import Checkout
 from ...sandbox.container import Result
 from ...sandbox.engine import Engine, Image
 from ...sandbox.git import Git
 from ...sandbox.pool import Pool
 from ...sandbox.spec import Layout
 from ...sandbox.working_copy import WorkingCopy
+from ..background import in_background
 from ..text import clip
 
 
@@ -22,6 +25,7 @@ class Workspace:
         self._lock = threading.Lock()
         self._listing: Git | None = None
         self._pool: Pool | None = None
+        self._warming: Future[None] | None = None
 
     def mount(self, shares: Sequence[str], caches: Sequence[str]) -> None:
         """Choose what containers see besides the tree, and start the first of them."""
@@ -78,6 +82,16 @@ class Workspace:
     def refresh_mounts(self) -> None:
         if self.copy.restore_mount_points():
             self.pool.drain()
+
+    def warm_second_checkout(self, commit: str) -> None:
+        """Check out the second copy while the model works: on a large repository that takes seconds."""
+        second = self.second_checkout()
+        self._warming = in_background(lambda: second.force_to(commit) if commit else None)
+
+    def second_checkout(self) -> Checkout:
+        if self._warming:
+            wait([self._warming])
+        return self._copy.second_checkout()
 
     def locate(self, path: str) -> str:
         return files.locate(self.copy.root, path)

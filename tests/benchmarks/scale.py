@@ -96,14 +96,16 @@ def repository(folder, count):
         row("three", tests=["test_three.py"]),
         checks=[{"name": "unit", "argv": ["sh", "-c", "test ! -f test_three.py -o -f three.py"]}],
     )
-    project.script(story([*looks, deliver("one"), FINISH], plan))
+    # A model takes seconds over a row, and the host uses them.
+    project.serve(story([*looks, deliver("one"), FINISH], plan), delay=2)
+    project.git("gc", "-q")
     time.sleep(1)
     project.git("status")  # so that Git's own index is fresh
     began = time.time()
     project.chat()
     events = project.events()
     print(
-        f"{count} files: git status {timed(project, 'git', 'status'):.0f} ms; launch to the first row {project.events('opened')[0]['at'] - began:.2f} s"
+        f"{count} files: git status {timed(project, 'git', 'status'):.0f} ms; launch to the first row {project.events('opened')[0]['at'] - began - 2:.2f} s"
     )
     for started, ended in zip(project.events("call_started"), project.events("call_ended"), strict=True):
         if started["tool"] in LOOKS:

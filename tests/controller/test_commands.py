@@ -46,7 +46,7 @@ def test_status_lists_problems_and_writes_nothing(offline):
 
 def test_help_and_status_import_nothing_heavy(offline):
     probe = "import atexit, sys; atexit.register(lambda: print(*sys.modules, file=sys.stderr))\n"
-    offline.program = [sys.executable, "-Ic", probe + "from tabilet.controller.cli.app import main; main()"]
+    offline.program = [sys.executable, "-Ic", probe + "from tabilet.controller.cli.main import main; main()"]
     for command in ("--help", "status"):
         assert not {"openai", "anthropic", "docker", "rich", "jinja2"} & set(offline.run(command).stderr.split())
     assert re.fullmatch(r"tabilet \d+\.\d+\.\d+\n", offline.run("--version").stdout)

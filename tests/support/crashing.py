@@ -8,7 +8,7 @@ import os
 import signal
 import sys
 
-from tabilet.controller.cli.app import main
+from tabilet.controller.cli.main import main
 from tabilet.receipts import journal, store
 from tabilet.sandbox import files, git
 
