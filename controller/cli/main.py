@@ -4,9 +4,28 @@ import gc
 import io
 import os
 import sys
+import threading
 
 from ..stops import as_stop, interrupt_on_signals
 from ..views.screen import Screen
+
+
+def _run() -> int:
+    try:
+        from .app import app
+
+        app()
+    except SystemExit as leaving:
+        return int(leaving.code or 0)
+    except (Exception, KeyboardInterrupt) as error:
+        stop, screen = as_stop(error), Screen()
+        screen.stopped(stop.cause, stop.mend)
+        if "--json" in sys.argv:
+            screen.emit(
+                {"event": "error", "state": "failed", "exit": stop.code, "reason": stop.cause, "mend": stop.mend}
+            )
+        return stop.code
+    return 0
 
 
 def main() -> None:
@@ -18,17 +37,9 @@ def main() -> None:
     for stream in (sys.stdin, sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")
-    try:
-        from .app import app
-
-        app()
-    except (Exception, KeyboardInterrupt) as error:
-        stop, screen = as_stop(error), Screen()
-        screen.stopped(stop.cause, stop.mend)
-        if "--json" in sys.argv:
-            screen.emit(
-                {"event": "error", "state": "failed", "exit": stop.code, "reason": stop.cause, "mend": stop.mend}
-            )
-        sys.exit(stop.code)
-    finally:
-        gc.freeze()  # nor is a last collection worth waiting for
+    code = _run()
+    if threading.active_count() > 1:
+        # An orderly exit would free OpenSSL under a thread that is still loading an SDK or reading a stream.
+        os._exit(code)
+    gc.freeze()  # a last collection is not worth waiting for
+    sys.exit(code)

@@ -52,6 +52,12 @@ def test_help_and_status_import_nothing_heavy(offline):
     assert re.fullmatch(r"tabilet \d+\.\d+\.\d+\n", offline.run("--version").stdout)
 
 
+def test_nothing_is_torn_down_under_a_thread_that_is_still_at_work(offline):
+    probe = "import atexit, os, threading; atexit.register(os.abort); threading.Timer(999, print).start()\n"
+    offline.program = [sys.executable, "-Ic", probe + "from tabilet.controller.cli.main import main; main()"]
+    assert json.loads(offline.run("resume", "--json", code=18).stdout)["exit"] == 18
+
+
 class Page(HTMLParser):
     def __init__(self, html):
         super().__init__()

@@ -75,7 +75,7 @@ def test_the_status_and_both_streams_come_back(open_pool):
 RUNAWAYS = {
     "echo so far; sleep 999": "timed out",
     "echo so far; kill -9 -1; kill -STOP 1; sleep 999": "timed out",
-    "echo so far; f() { f | f & }; f; while :; do :; done": "timed out",
+    "echo so far; f() { f | f & }; f & while :; do :; done": "timed out",
     "echo so far; while sleep 99 & do :; done": "processes",
     "echo so far; truncate -s 3G big": "size limit",
     "echo so far; python3 -c 'b\"x\" * (400 << 20)'": "memory limit",
