@@ -144,6 +144,10 @@ class Checkout:
         self.discard(survey.untracked + survey.ignored + survey.empty_folders)
         self.git.run("read-tree", "--reset", "-u", tree)
 
+    def refresh_index(self) -> None:
+        """For a tree that no command has touched. Until then, Git keeps rereading the files of its last second."""
+        self.git.run("update-index", "-q", "--refresh")
+
     def restore_mount_points(self) -> bool:
         """Create missing mount points. True if one was moved, which detaches it in containers already started."""
         moved = False

@@ -118,8 +118,7 @@ class Launch(ExitStack):
         receipt = Receipt(id=folder.name, project=str(self.project), digest=plan.digest, plan=plan, head=plan.base)
         receipt.owner = self.engine.owner
         workspace.mount(plan.shares, plan.proposal.caches)
-        # Until the index is written again, Git rereads every file of the checkout's last second each time.
-        workspace.copy.git.run("update-index", "-q", "--refresh")
+        workspace.copy.refresh_index()
         store.save(receipt)
         (folder / PLANNING_OWNER).unlink()
         with closing(Ledger(receipt, listeners(self.screen, receipt))) as ledger:

@@ -26,6 +26,7 @@ class Workspace:
         self._listing: Git | None = None
         self._pool: Pool | None = None
         self._warming: Future[None] | None = None
+        self._second_is_wanted = threading.Event()
 
     def mount(self, shares: Sequence[str], caches: Sequence[str]) -> None:
         """Choose what containers see besides the tree, and start the first of them."""
@@ -86,9 +87,17 @@ class Workspace:
     def warm_second_checkout(self, commit: str) -> None:
         """Check out the second copy while the model works: on a large repository that takes seconds."""
         second = self.second_checkout()
-        self._warming = in_background(lambda: second.force_to(commit) if commit else None)
+        self._second_is_wanted.clear()
+
+        def warm() -> None:
+            second.force_to(commit)
+            if not self._second_is_wanted.wait(1):
+                second.refresh_index()
+
+        self._warming = in_background(warm) if commit else None
 
     def second_checkout(self) -> Checkout:
+        self._second_is_wanted.set()
         if self._warming:
             wait([self._warming])
         return self._copy.second_checkout()

@@ -94,7 +94,10 @@ def repository(folder, count):
         "one",
         "two",
         row("three", tests=["test_three.py"]),
-        checks=[{"name": "unit", "argv": ["sh", "-c", "test ! -f test_three.py -o -f three.py"]}],
+        row("four", tests=["test_four.py"]),
+        checks=[
+            {"name": "unit", "argv": ["sh", "-c", 'for test in test_*.py; do [ -f "${test#test_}" ] || exit 1; done']}
+        ],
     )
     # A model takes seconds over a row, and the host uses them.
     project.serve(story([*looks, deliver("one"), FINISH], plan), delay=2)

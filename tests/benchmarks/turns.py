@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from itertools import cycle, islice, pairwise
 from pathlib import Path
 
@@ -78,7 +79,7 @@ def rival(python, folder, commands, delay):
     project = Project(Path(tempfile.mkdtemp(dir=folder)))
     steps = [*commands, "echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"]
     model = Model({"*": [turn(call("bash", command=step)) for step in steps]}, delay)
-    environment = project.env | {"LITELLM_LOCAL_MODEL_COST_MAP": "True"}
+    environment = project.env | {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "MSWEA_MODEL_RETRY_STOP_AFTER_ATTEMPT": "1"}
     began = time.perf_counter()
     subprocess.run(
         [python, "-c", RIVAL, f"{model.address}/v1", IMAGE, project.root],
@@ -109,11 +110,14 @@ def main(folder):
         subprocess.run([uv, "pip", "install", "-q", "--python", python, "mini-swe-agent"], check=True)
     rival(python, folder, thirty[:1], 0)  # both start with compiled modules and a warm disk cache
     tabilet(folder, thirty[:1], 0)
-    gaps, overhead = rival(python, folder, thirty, 0.5)
-    print(f"mini-swe-agent: median turn {median(gaps):.1f} ms, run less the model's time {overhead:.2f} s")
-    for wire in WIRES:
-        gaps, overhead, _ = tabilet(folder, thirty, 0.5, wire)
-        print(f"tabilet, {wire}: median turn {median(gaps):.1f} ms, run less the model's time {overhead:.2f} s")
+    runs = defaultdict(list)
+    for _ in range(3):  # in turns, so that a slow minute of the machine's hits all alike
+        runs["mini-swe-agent"].append(rival(python, folder, thirty, 0.5))
+        for wire in WIRES:
+            runs[f"tabilet, {wire}"].append(tabilet(folder, thirty, 0.5, wire))
+    for name, results in runs.items():
+        turn_ms, overhead = median(gap for result in results for gap in result[0]), median(r[1] for r in results)
+        print(f"{name}: median turn {turn_ms:.1f} ms, run less the model's time {overhead:.2f} s")
     gaps = tabilet(folder, list(islice(cycle(COMMANDS), 210)), 0.5)[0]
     print(f"around turn 10: {median(gaps[4:16]):.1f} ms; around turn 200: {median(gaps[194:206]):.1f} ms")
     print(f"no model delay: mean turn {statistics.mean(tabilet(folder, thirty, 0)[0]):.0f} ms", end="; ")

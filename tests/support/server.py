@@ -60,6 +60,12 @@ def chat_events(text, calls, usage):
     yield chunk({}, "tool_calls" if calls else "stop") | {"usage": counts}
 
 
+def whole_completion(calls):
+    made = [{"id": i, "type": "function", "function": {"name": name, "arguments": a}} for i, name, a in calls]
+    choice = {"index": 0, "message": {"role": "assistant", "tool_calls": made}, "finish_reason": "tool_calls"}
+    return {"choices": [choice], "usage": {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}}
+
+
 def anthropic_events(text, calls, usage):
     yield {"type": "message_start", "message": {"usage": {"input_tokens": usage[0], "output_tokens": 1}}}
     blocks = [({"type": "text", "text": ""}, {"type": "text_delta", "text": text})] * bool(text)
@@ -127,6 +133,8 @@ class _Handler(BaseHTTPRequestHandler):
             return server.closed.wait(60)
         time.sleep(server.delay)
         seen.replied = time.perf_counter()
+        if not seen.body.get("stream"):  # as the benchmark's rival asks
+            return self._send(200, json.dumps(whole_completion(calls)), {"Content-Type": "application/json"})
         stream = reply.get("stream") or frames(*events[: -1 if reply.get("cut") else None])
         done = "data: [DONE]\n\n" * (self.path.endswith("completions") and not reply.get("cut"))
         return self._send(200, stream + done, {"Content-Type": "text/event-stream"})
