@@ -23,10 +23,11 @@ fi
 apt-get update -qq
 command -v debootstrap >/dev/null || DEBIAN_FRONTEND=noninteractive apt-get install -qq debootstrap >/dev/null
 # shellcheck source=/dev/null
-suite=$(. /etc/os-release && echo "${UBUNTU_CODENAME:-$VERSION_CODENAME}")
+. /etc/os-release
+suite=${UBUNTU_CODENAME:-$VERSION_CODENAME}
 # shellcheck disable=SC2016
 mirror=$(apt-get indextargets --format '$(REPO_URI)' "Codename: $suite" "Component: main" "Identifier: Packages" \
-    "Origin: $(. /etc/os-release && [ -n "${UBUNTU_CODENAME:-}" ] && echo Ubuntu || echo Debian)" | head -n 1)
+    "Origin: $([ -n "${UBUNTU_CODENAME:-}" ] && echo Ubuntu || echo Debian)" | head -n 1)
 case $mirror in mirror+file:*) mirror=$(grep -v '^#' "${mirror#mirror+file:}" | head -n 1 | cut -f 1) ;; esac
 root=$(mktemp -d /var/tmp/tabilet-base.XXXXXX)
 trap 'rm -rf --one-file-system "$root" "$root.log"' EXIT

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from ..text import line_end
+
 _LINE = re.compile(r"([^\r\n]*)(\r\n|\r|\n|$)")
 _FENCE = re.compile(r"[\s>]*(?:[-*+] +|\d+[.)] +)?(`{3,}(?=[^`]*$)|~{3,})(.*)")
 _CODE_OR_COMMENT = re.compile(r"`[^`]*`|<!--")
@@ -120,13 +122,6 @@ def table_lines(lines: list[Line]) -> Iterator[TableLine]:
             header = [cell.plain for cell in found]
         elif not rules[index]:
             yield TableLine(line, found, header)
-
-
-def line_end(text: str) -> str:
-    """The line end that a text mostly uses."""
-    crlf = text.count("\r\n")
-    counts = {"\n": text.count("\n") - crlf, "\r\n": crlf, "\r": text.count("\r") - crlf}
-    return max(counts, key=lambda end: counts[end])
 
 
 def append_lines(text: str, more: str) -> str:

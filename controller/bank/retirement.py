@@ -4,8 +4,8 @@ import posixpath
 import re
 
 from ...errors import Exit, Stop
-from ..text import fenced, markdown_cell, one_line
-from .markdown import append_lines, line_end, prose, table_lines
+from ..text import fenced, line_end, markdown_cell, one_line
+from .markdown import append_lines, prose, table_lines
 from .memory_bank import HISTORY, Bank
 
 INDEX = f"{HISTORY}/index.md"

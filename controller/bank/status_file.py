@@ -6,8 +6,8 @@ import unicodedata
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from ..text import markdown_cell, visible
-from .markdown import Cell, Line, TableLine, line_end, prose, table_lines
+from ..text import line_end, markdown_cell, visible
+from .markdown import Cell, Line, TableLine, prose, table_lines
 
 RowState = Literal["pending", "in_progress", "completed", "blocked", "cancelled", "historical"]
 STATES: dict[str, RowState] = {

@@ -5,23 +5,19 @@ import difflib
 import re
 
 from ...errors import Refusal
+from ..text import line_end
 
 
-def _line_end(data: bytes) -> bytes:
-    crlf = data.count(b"\r\n")
-    counts = {b"\n": data.count(b"\n") - crlf, b"\r\n": crlf, b"\r": data.count(b"\r") - crlf}
-    return max(counts, key=lambda end: counts[end])
-
-
-def _with_line_ends(text: str, end: bytes) -> bytes:
-    return text.encode() if end == b"\n" else re.sub(rb"\r?\n", end, text.encode())
+def _with_line_ends_of(sample: bytes, text: str) -> bytes:
+    end = line_end(sample.decode("latin-1"))
+    return (text if end == "\n" else re.sub(r"\r?\n", end, text)).encode()
 
 
 def rewritten(existing: bytes, content: str) -> bytes:
     """New content in the manner of the file that it replaces."""
     if existing.startswith(codecs.BOM_UTF8) and not content.startswith("\ufeff"):
         content = f"\ufeff{content}"
-    return _with_line_ends(content, _line_end(existing))
+    return _with_line_ends_of(existing, content)
 
 
 def edited(data: bytes, old: str, new: str, path: str) -> bytes:
@@ -39,7 +35,7 @@ def edited(data: bytes, old: str, new: str, path: str) -> bytes:
         text = f"`old` occurs more than once in {path}, at lines {lines}. Add neighbouring lines to make it unique."
         raise Refusal(text, "edit", "gave edit_file text that occurs more than once")
     near = first[0] if re.search(rb"[\r\n]", first[0]) else data
-    return data[: first.start()] + _with_line_ends(new, _line_end(near)) + data[first.end() :]
+    return data[: first.start()] + _with_line_ends_of(near, new) + data[first.end() :]
 
 
 def _nearest(data: bytes, old: str) -> str:
