@@ -40,6 +40,8 @@ def _command_line(token: str, argv: Sequence[str]) -> bytes:
 
 
 def _limit_met(status: int, tail: bytes) -> str:
+    if status == KILLED:  # not every engine says when it was for memory
+        return f"it was killed, perhaps at the memory limit of {MEMORY_BYTES >> 30} GiB"
     if status == FILE_TOO_LARGE or b"File size limit exceeded" in tail or b"File too large" in tail:
         return f"a file reached the size limit of {FILE_BYTES >> 30} GiB"
     if any(sign in tail for sign in (b"Cannot fork", b"can't fork", b"Resource temporarily unavailable")):

@@ -85,6 +85,7 @@ class Engine:
             info = self.api.info()
         self.version = str(info.get("ServerVersion"))
         self.cpus = int(info["NCPU"])
+        self.is_podman = "BuildahVersion" in info
         self._security = " ".join(info.get("SecurityOptions") or [])
         if version_lt(self.api.api_version, "1.40"):
             raise Stop(

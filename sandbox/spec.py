@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import resource
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -15,6 +16,7 @@ CPUS = 4
 MEMORY_BYTES = 8 << 30
 PROCESSES = 512
 FILE_BYTES = 2 << 30
+PODMAN_ULIMIT = 32768
 WORKSPACE = PurePosixPath("/workspace")
 HOME = "/home/tabilet"
 PID_1 = Path(__file__).with_name("pid1.sh").read_text()
@@ -126,6 +128,15 @@ def _environment(image: Image) -> list[str]:
     return [f"{name}={value}" for name, value in (values | {"HOME": HOME, "TMPDIR": "/tmp"}).items()]
 
 
+def _ulimits(engine: Engine) -> list[dict[str, Any]]:
+    limits = {"fsize": FILE_BYTES, "core": 0}
+    if engine.is_podman:  # given any limit, it drops its configured ones and asks for more than the host may allow
+        for name, kind in (("nofile", resource.RLIMIT_NOFILE), ("nproc", resource.RLIMIT_NPROC)):
+            own = resource.getrlimit(kind)[1]
+            limits[name] = PODMAN_ULIMIT if own == resource.RLIM_INFINITY else min(own, PODMAN_ULIMIT)
+    return [{"Name": name, "Soft": most, "Hard": most} for name, most in limits.items()]
+
+
 def container_spec(engine: Engine, image: Image, layout: Layout) -> dict[str, Any]:
     """The engine's create request."""
     # A rootless engine maps the container's root to the caller.
@@ -167,10 +178,7 @@ def container_spec(engine: Engine, image: Image, layout: Layout) -> dict[str, An
             "Memory": MEMORY_BYTES,
             "MemorySwap": MEMORY_BYTES,
             "PidsLimit": PROCESSES,
-            "Ulimits": [
-                {"Name": "fsize", "Soft": FILE_BYTES, "Hard": FILE_BYTES},
-                {"Name": "core", "Soft": 0, "Hard": 0},
-            ],
+            "Ulimits": _ulimits(engine),
             "LogConfig": {"Type": "none"},
             "Tmpfs": tmpfs,
             "Mounts": mounts,
