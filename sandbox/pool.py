@@ -41,14 +41,16 @@ class Pool:
                 self._used.append(container)
 
     def _take(self) -> Container:
-        # Idle containers die with an engine restart, so try past all of them.
-        for _ in range(self._size + 2):
+        # Idle containers die with an engine restart, or fail to start during one, so try past all of them.
+        for tries_left in reversed(range(self._size + 2)):
             with self._lock:
                 if not self._fresh:
                     self._fill()
                 starting = self._fresh.popleft()
                 if not starting.done():
                     self._fill()
+                elif starting.exception() and tries_left:
+                    continue
             if (container := starting.result()).waiting:
                 return container
             self._reapers.submit(container.remove)

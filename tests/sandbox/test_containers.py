@@ -123,6 +123,17 @@ def test_idle_containers_that_died_are_passed_over(open_pool):
     assert pool.sh("echo fine").output == b"fine\n"
 
 
+def test_starts_that_failed_while_the_engine_was_away_are_tried_again(open_pool):
+    pool = open_pool()
+    usable, pool._spec = pool._spec, pool._spec | {"Image": "absent:1"}
+    with pytest.raises(Stop, match="absent"):
+        pool.sh("true")
+    pool.tend()
+    assert all(starting.exception() for starting in pool._fresh)
+    pool._spec = usable
+    assert pool.sh("echo fine").output == b"fine\n"
+
+
 @own_images
 def test_an_images_settings_change_nothing_but_its_tool_variables(open_pool, derived_image):
     lines = [
