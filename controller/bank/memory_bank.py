@@ -99,6 +99,8 @@ class Bank:
                 fault = f"over the limit of {FILE_BYTES >> 20} MiB; split it"
             elif b"\0" in data:
                 line, fault = data[: data.index(b"\0")].count(b"\n") + 1, "holds NUL bytes; save it as UTF-8 text"
+            elif path in self.files and not data.decode("utf-8-sig").strip():
+                fault = "the file is empty; restore it from Git, or write its heading and table"
             else:
                 return data.decode()
         except UnicodeDecodeError as error:

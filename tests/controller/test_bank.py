@@ -68,6 +68,7 @@ AMBIGUOUS = {
     "# M\n\n- [ ] A\n": "3: tasks in a list are not rows",
     f"{TABLE}| é | `[ ]` | |".encode("cp1252"): "3: not UTF-8",
     f"{TABLE}| A | `[ ]` | |".encode("utf-16"): "1: holds NUL bytes",
+    "\ufeff\r\n": "1: the file is empty",
     b"#" * (FILE_BYTES + 1): "1: over the limit",
 }
 
