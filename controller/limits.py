@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from ..errors import Exit, Stop
 from ..receipts.plan import Limits
-from ..receipts.record import explain
 
 USER_ONLY = ("max_total_tokens", "max_cost_usd")
 
@@ -16,9 +15,8 @@ def parse_limit(name: str, value: str, source: str = "") -> float:
     try:
         parsed: float = getattr(Limits.model_validate({name: value}), name)
     except ValueError as error:
-        raise Stop(
-            Exit.USAGE, f"{source or name} is {value!r}. {explain(error)}.", "Give a positive number."
-        ) from error
+        kind = "number" if name == "max_cost_usd" else "whole number, of at most 12 digits"
+        raise Stop(Exit.USAGE, f"{source or name} cannot be {value!r}.", f"Give a positive {kind}.") from error
     return parsed
 
 

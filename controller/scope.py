@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from ..errors import Refusal
+from ..sandbox.files import too_long
 
 # Files that a developer's machine or CI later runs, or that decide what a check means.
 SENSITIVE = {
@@ -78,8 +79,8 @@ class Scope:
             return path in self.globs
         return covers(self.globs, path)
 
-    def require(self, paths: Sequence[str]) -> None:
-        undo = "Undo any such change with restore_file."
+    def require(self, paths: Sequence[str], *, changed: bool = True) -> None:
+        undo = "Undo that with restore_file." if changed else "Nothing was written."
         if hosts := [path for path in paths if self.is_hosts(path)]:
             text = f"Only the host changes {', '.join(hosts[:20])}: it sets markers itself. {undo}"
             raise Refusal(text, "scope", "changed a status file or another of the host's files")
@@ -98,6 +99,8 @@ def path_fault(path: str) -> str:
     parts = path.removesuffix("/").split("/")
     if {"", ".", ".."} & set(parts) or "\\" in path or len(parts) > 64:
         return "must be relative to the root, with forward slashes and no `.` or `..`"
+    if too_long(path):
+        return "is too long"
     if ".git" in (part.lower() for part in parts):
         return "cannot reach into .git"
     return ""

@@ -44,6 +44,10 @@ def fenced(text: str, language: str = "") -> str:
     return f"{fence}{language}\n{text}{'' if text.endswith(chr(10)) else chr(10)}{fence}"
 
 
+def is_binary(data: bytes) -> bool:
+    return b"\0" in data[:8000]
+
+
 def line_end(text: str) -> str:
     """The line end that a text mostly uses."""
     crlf = text.count("\r\n")
@@ -65,6 +69,16 @@ def read_limited(path: Path, what: str, most_bytes: int) -> bytes:
     if len(data) > most_bytes:
         raise Stop(Exit.USAGE, f"The {what} {path} is over the limit of {most_bytes >> 20} MiB.", "Make it smaller.")
     return data
+
+
+def check_out(path: Path, what: str, signature: bytes) -> None:
+    """`--out` replaces only an earlier file of its own kind."""
+    if path.is_dir() or not path.absolute().parent.is_dir():
+        raise Stop(Exit.USAGE, f"The {what} cannot be written to {path}.", "Name a file in a folder that exists.")
+    if path.is_file():
+        with path.open("rb") as file:
+            if (start := file.read(400)) and signature not in start:
+                raise Stop(Exit.USAGE, f"{path} exists, and is not a {what}.", "Name another file, or delete that one.")
 
 
 def read_json(path: Path, what: str, most_bytes: int) -> Any:

@@ -8,6 +8,10 @@ RUN set -e; cd /opt/manifests; . ./tabilet-prepare.sh; \
     npm pkg delete scripts; npm pkg delete scripts --workspaces 2>/dev/null || true; \
     if [ -f package-lock.json ] || [ -f npm-shrinkwrap.json ]; then npm ci; else npm install; fi; \
     mkdir -p node_modules; \
+    if find . -mindepth 1 -name node_modules -prune ! -path ./node_modules -print | grep .; then \
+        echo "Those workspaces need versions of their own, which an image cannot hold."; \
+        echo "Use --image with a plain Node image, and --share each node_modules folder."; exit 1; \
+    fi; \
     for link in node_modules/* node_modules/@*/*; do \
         if [ -L "$link" ]; then ln -sfn "/workspace/$(realpath -m --relative-to=. "$link")" "$link"; fi; \
     done; \

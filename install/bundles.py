@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import shlex
 from pathlib import Path
 
 from ..errors import Exit, Stop
@@ -61,9 +62,8 @@ def _skill_names() -> set[str]:
 
 
 def verify_installed(folder: Path) -> None:
-    _require_match(
-        folder, _digests(folder, _skill_names()), "Move your changes away, then run `tabilet skills install`."
-    )
+    mend = f"Move your changes away, then run `tabilet skills install --to {shlex.quote(str(folder))}`."
+    _require_match(folder, _digests(folder, _skill_names()), mend)
 
 
 def planning_contract(operation: str) -> str:

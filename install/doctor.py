@@ -3,20 +3,18 @@
 import shutil
 import tempfile
 from collections.abc import Callable
-from contextlib import ExitStack, closing
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import Exit, Stop
-from ..receipts.settings import load_settings
+from ..receipts.settings import Saved, load_settings
 from ..receipts.state import make_private, state_folder
 from ..sandbox.disk import FLOOR_BYTES
 from ..sandbox.engine import Engine, Image
 from ..sandbox.git import git_version
-from ..sandbox.pool import Pool
-from ..sandbox.probe import probe_sandbox
+from ..sandbox.probe import empty_pool, probe_sandbox
 from ..sandbox.repository import Repository
-from ..sandbox.spec import Layout
 from .bundles import verify_bundles
 from .image_build import is_outdated
 
@@ -38,10 +36,19 @@ def _examined(name: str, check: Callable[[], str]) -> Finding:
         return Finding(name, False, f"{error.filename}: {error.strerror}.", "Mend that path, or set XDG_STATE_HOME.")
 
 
+def saved_shares(repository: Repository, saved: Saved) -> list[str]:
+    try:
+        return repository.check_shares(saved.shares)
+    except Stop as stop:
+        stop.mend = "That share is in the saved settings. Restore the folder, or run `tabilet setup --fresh`."
+        raise
+
+
 def _repository(project: Path) -> str:
     repository = Repository(project)
     repository.check_shape()
     repository.check_ready(allow_dirty=True)
+    saved_shares(repository, load_settings(project))
     return f"on {repository.branch()}, committing as {repository.user}"
 
 
@@ -79,10 +86,7 @@ class _Containers(ExitStack):
     def sandbox(self) -> str:
         if not (self._engine and self._image):
             raise Stop(Exit.SETUP, "Not checked.", "Mend the engine and the image first.")
-        folder = Path(self.enter_context(tempfile.TemporaryDirectory(dir=make_private(state_folder()))))
-        (folder / "work/.git").mkdir(parents=True)
-        layout = Layout(folder / "work", folder / "work/.git", folder, folder)
-        with closing(Pool(self._engine, self._image, layout, size=1)) as pool:
+        with empty_pool(self._engine, self._image, make_private(state_folder())) as pool:
             probe_sandbox(pool)
         return "a real container ran, with your ownership and its limits"
 

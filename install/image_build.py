@@ -4,16 +4,18 @@ import hashlib
 import io
 import re
 import tarfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 import docker.errors
+from docker.credentials.errors import StoreError
 
 from ..errors import Exit, Stop
 from ..receipts.state import project_key
 from ..sandbox.engine import Engine, Image
-from .requirements import build_context
+from .requirements import Requirements
 from .stacks import STACKS, detect_stack, manifests
 
 TEMPLATES = Path(__file__).parents[1] / "images"
@@ -28,6 +30,8 @@ class Recipe:
     arguments: dict[str, str]
     context: dict[str, bytes]
     labels: dict[str, str]
+    installs: list[str]
+    left_out: list[str]
 
 
 def tag_for(project: Path) -> str:
@@ -42,7 +46,7 @@ def _digest(*parts: object) -> str:
 def _manifests_label(project: Path, stack: str) -> str:
     """What the project's dependencies are now. For Python, a change to a tool's settings does not count."""
     found = manifests(project, stack)
-    return f"{stack}:{_digest(build_context(project, found) if stack == 'python' else found)}"
+    return f"{stack}:{_digest(Requirements(project, found).context if stack == 'python' else found)}"
 
 
 def is_outdated(image: Image, project: Path) -> bool:
@@ -73,18 +77,23 @@ def make_recipe(
         )
     context, arguments = manifests(project, stack) if stack else {}, {}
     labels = {MANIFESTS_LABEL: _manifests_label(project, stack) if stack else ""}
+    installs, left_out = list[str](), list[str]()
     if dockerfile:
         text = _read(dockerfile, "--dockerfile").decode("utf-8-sig", errors="replace")
     else:
         text, base = (TEMPLATES / f"{stack}.Dockerfile").read_text(), base or STACKS[stack or ""][0]
         if stack == "python":
-            arguments["PROJECT"], context = build_context(project, context)
+            needs = Requirements(project, context)
+            if needs.has_own_index:
+                cause = "The project uses a package index of its own, and the template knows only the public one."
+                raise Stop(Exit.USAGE, cause, "Pass `--dockerfile FILE`, or use an `--image` of your own.")
+            arguments["PROJECT"], context, installs, left_out = needs.name, needs.context, needs.wanted, needs.left_out
         context["tabilet-prepare.sh"] = (TEMPLATES / "prepare.sh").read_bytes()
     if ca_bundle:
         context["tabilet-ca.crt"] = _read(ca_bundle, "--ca-bundle")
     arguments |= {"BASE": base} if base else {}
     labels[RECIPE_LABEL] = _digest(text, arguments, context, labels)
-    return Recipe(tag_for(project), text, base, arguments, context, labels)
+    return Recipe(tag_for(project), text, base, arguments, context, labels, installs, left_out)
 
 
 def is_built(engine: Engine, recipe: Recipe) -> bool:
@@ -105,8 +114,17 @@ def _archive(files: Mapping[str, bytes]) -> io.BytesIO:
     return buffer
 
 
+@contextmanager
+def _registry_credentials() -> Iterator[None]:
+    try:
+        yield
+    except StoreError as error:
+        mend = "Install that helper, or remove `credsStore` from ~/.docker/config.json."
+        raise Stop(Exit.SETUP, f"Docker's credential helper failed: {error}.", mend) from error
+
+
 def build(engine: Engine, recipe: Recipe, network: str | None, say: Callable[[str], None]) -> Image:
-    with engine.answering():
+    with engine.answering(), _registry_credentials():
         steps = engine.api.build(
             fileobj=_archive(recipe.context | {"Dockerfile": recipe.dockerfile.encode()}),
             custom_context=True,
@@ -130,9 +148,12 @@ def build(engine: Engine, recipe: Recipe, network: str | None, say: Callable[[st
 
 def pull(engine: Engine, name: str) -> Image:
     try:
-        engine.api.pull(name)
+        with _registry_credentials():
+            engine.api.pull(name)
     except (docker.errors.DockerException, OSError) as error:
-        mend = f"Name a local image with `--image`, or build the base image with `sh {TEMPLATES / 'base.sh'}`."
+        mend = (
+            f"Name a local image with `--image`, or build the base image with `sh {(TEMPLATES / 'base.sh').resolve()}`."
+        )
         raise Stop(
             Exit.SETUP, f"The image {name} cannot be pulled: {getattr(error, 'explanation', error)}", mend
         ) from error

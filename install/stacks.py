@@ -1,6 +1,7 @@
 """What a project is built with, read from its manifests. They only ever suggest."""
 
 import json
+import posixpath
 import re
 import tomllib
 from collections.abc import Callable
@@ -14,7 +15,7 @@ STACKS = {
     "python": (
         "python:3.12-slim",
         ("pyproject.toml", "requirements*.txt", "*-requirements.txt", "requirements/*.txt", "setup.cfg", "setup.py"),
-        ("constraints*.txt",),
+        ("constraints*.txt", "requirements*.in"),
     ),
     "node": ("node:22-slim", ("package.json",), ("package-lock.json", "npm-shrinkwrap.json")),
     "go": ("golang:1", ("go.mod",), ("go.sum",)),
@@ -37,11 +38,8 @@ def manifests(project: Path, stack: str) -> dict[str, bytes]:
     found = {path.relative_to(project).as_posix(): path.read_bytes() for path in _files(project, marks + more)}
     if stack == "node" and "package.json" in found:
         spaces = parsed(found, "package.json").get("workspaces", [])
-        globs = [
-            glob
-            for glob in (spaces["packages"] if isinstance(spaces, dict) else spaces)
-            if re.fullmatch(r"\w[^.]*", glob)
-        ]
+        named = map(posixpath.normpath, spaces.get("packages", []) if isinstance(spaces, dict) else spaces)
+        globs = [glob for glob in named if not glob.startswith(("/", "..", "!"))]
         members = _files(project, tuple(f"{glob}/package.json" for glob in globs))
         found |= {p.relative_to(project).as_posix(): p.read_bytes() for p in members if "node_modules" not in p.parts}
     return found

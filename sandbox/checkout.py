@@ -3,6 +3,8 @@
 import contextlib
 import os
 import shutil
+import stat
+import tempfile
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -57,9 +59,23 @@ class Checkout:
                 {"?": untracked, "!": ignored}.get(entry[1], modified).append(entry[3:])
         if unfit := {path: why for path in modified + untracked if (why := unfit_to_stage(self.root / path))}:
             raise Hazardous(unfit)
+        if renormalised := self._as_checked_out(modified):
+            modified = [path for path in modified if path not in renormalised]
         hidden = [path for path in sorted(set(found.ignore_files) & set(ignored)) if "/." not in f"/{path}"[:-11]]
         self_ignoring = [path for path, source in self.ignore_sources(hidden).items() if path == source]
         return Survey(modified, untracked, ignored, self_ignoring, found.empty_folders)
+
+    def _as_checked_out(self, paths: Sequence[str]) -> set[str]:
+        """Untouched files, which Git calls modified because they were committed with CRLF against a rule."""
+        plain = (path for path in paths if self._is_plain_file(path))
+        if not (suspects := [path for path in plain if b"\r\n" in (self.root / path).read_bytes()]):
+            return set()
+        with tempfile.TemporaryDirectory(dir=self.root.parent) as fresh:
+            self.git.run("checkout-index", f"--prefix={fresh}/", "-z", "--stdin", stdin=nul_joined(suspects))
+            return {path for path in suspects if _content(Path(fresh, path)) == _content(self.root / path)}
+
+    def _is_plain_file(self, name: str) -> bool:
+        return os.path.realpath(self.root / name) == str(self.root / name) and (self.root / name).is_file()
 
     def _remove_ignored_hazards(self, found: Scan) -> None:
         """Tests leave sockets and repositories in ignored folders. Those go, as they would before any gate."""
@@ -159,6 +175,10 @@ class Checkout:
             path.mkdir(parents=True, exist_ok=True)
             self._mount_inodes[name] = path.stat().st_ino
         return moved
+
+
+def _content(path: Path) -> tuple[bytes, int] | None:
+    return None if path.is_symlink() else (path.read_bytes(), path.stat().st_mode & stat.S_IXUSR)
 
 
 def _remove_if_empty(folder: Path) -> bool:

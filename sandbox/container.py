@@ -97,7 +97,7 @@ class Container:
                 cause = f"a process was killed at the memory limit of {MEMORY_BYTES >> 30} GiB"
             elif capture.reported is None:
                 cause = "its container ended before the command did"
-        return Result(status, output, took, cause or _limit_met(status, output[-4096:]))
+        return Result(status, output, took, cause or (_limit_met(status, output[-4096:]) if status else ""))
 
     def _follow(self, capture: Capture, deadline: float, seconds: float, disk: DiskGuard) -> str:
         next_poll = time.monotonic() + POLL_SECONDS

@@ -1,20 +1,29 @@
 """File access for tools, confined to the working copy. Callers first wait until no command is running."""
 
+import errno
 import os
 import stat
 import tempfile
 from pathlib import Path
 
 from ..errors import Refusal
-from .hazards import LARGEST_FILE_BYTES
+from .hazards import DEEPEST_PATH, LARGEST_FILE_BYTES
 
 WORKSPACE = "/workspace"
+NAME_BYTES = 255
+
+
+def too_long(path: str) -> bool:
+    encoded = path.encode(errors="replace")
+    return len(encoded) > DEEPEST_PATH or any(len(name) > NAME_BYTES for name in encoded.split(b"/"))
 
 
 def locate(root: Path, given: str) -> str:
     """The root-relative name of the file that `given` really leads to, links resolved."""
     if "\0" in given:
         raise Refusal("A path cannot hold a NUL character.")
+    if too_long(given):
+        raise Refusal(f"A path can have at most {DEEPEST_PATH} bytes, and each name in it {NAME_BYTES}.")
     relative = given.removeprefix(f"{WORKSPACE}/") if given != WORKSPACE else "."
     real = Path(os.path.realpath(root / relative))
     if os.path.isabs(relative) or not real.is_relative_to(root):
@@ -57,5 +66,7 @@ def write_bytes(root: Path, name: str, data: bytes) -> None:
             os.fsync(draft.fileno())
         os.chmod(draft.name, stat.S_IMODE(path.stat().st_mode) if path.exists() else 0o644)
         os.replace(draft.name, path)
-    except (PermissionError, NotADirectoryError, FileExistsError) as error:
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT):  # for the user to mend, not the model
+            raise
         raise Refusal(f"Cannot write {name}: {error.strerror}.") from error

@@ -50,6 +50,11 @@ def scan(root: Path) -> Scan:
     return found
 
 
+def probe_marker(tree: Path) -> Path:
+    """The one file that the host has a container write. It is named after the horizon, so it is never the user's."""
+    return tree / f".tabilet-probe-{tree.parent.name}"
+
+
 def unfit_to_stage(path: Path) -> str:
     """Why Git must not be asked to read this changed file, if there is a reason."""
     with contextlib.suppress(FileNotFoundError, NotADirectoryError):

@@ -13,6 +13,7 @@ from .repository import Repository
 
 RECOVERY_REFS = "refs/tabilet/recovery"
 CONTINUE = "recover --continue"
+PATIENCE_SECONDS = 10
 
 
 def branch_moved(branch: str) -> Stop:
@@ -48,17 +49,35 @@ def land(repository: Repository, source: Git, branch: str, old: str, new: str) -
     try:
         if current == branch:
             _refuse_to_cover(repository, git.changes(old, new))
-            git.run("merge", "--quiet", "--ff-only", "--no-overwrite-ignore", "--no-stat", new)
+            _patiently(git, "merge", "--quiet", "--ff-only", "--no-overwrite-ignore", "--no-stat", new)
         elif f"branch {ref}" in git.line("worktree", "list", "--porcelain").splitlines():
             raise _in_the_way(
                 f"{branch} is checked out in another worktree.", "Switch that worktree to another branch."
             )
         else:
-            git.run("update-ref", "-m", "tabilet: land", ref, new, old)
+            _patiently(git, "update-ref", "-m", "tabilet: land", ref, new, old)
     except GitFailed as failure:
         if repository.tip(branch) != old:
             raise branch_moved(branch) from failure
-        raise _in_the_way(failure.said, "Commit, stash or move what is in the way.") from failure
+        mend = "End that Git command." if _is_locked(failure) else "Commit, stash or move what is in the way."
+        raise _in_the_way(failure.said, mend) from failure
+
+
+def _is_locked(failure: GitFailed) -> bool:
+    return ".lock': File exists" in failure.said
+
+
+def _patiently(git: Git, *command: str) -> None:
+    """The user's own Git commands, and their editor's, hold locks for a moment."""
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while True:
+        try:
+            git.run(*command)
+            return
+        except GitFailed as failure:
+            if not _is_locked(failure) or time.monotonic() > deadline:
+                raise
+        time.sleep(0.1)
 
 
 def _refuse_to_cover(repository: Repository, changes: list[Change]) -> None:
@@ -83,7 +102,7 @@ def _git_at_work(root: Path) -> bool:
 
 def finish_interrupted(repository: Repository, branch: str, old: str, new: str) -> None:
     """Clear what a killed landing left, so that `land` can complete it. The user's own edits stay."""
-    deadline = time.monotonic() + 10
+    deadline = time.monotonic() + PATIENCE_SECONDS
     while _git_at_work(repository.root):
         if time.monotonic() > deadline:
             raise _in_the_way("a Git process is at work in the project.", "Let it finish.")

@@ -13,25 +13,24 @@ shift
 
 status=
 report_if_ended() {
-    woken=1
-    if [ -z "$status" ] && [ -n "$child" ] && ! kill -0 "$child" 2>/dev/null; then
-        status=125
+    if [ -z "$status" ] && ! kill -0 "$child" 2>/dev/null; then
         wait "$child"
         status=$?
         kill -9 -1 2>/dev/null
         printf '%s%03d' "$token" "$status"
     fi
 }
-child=
-trap report_if_ended CHLD
+# The trap only sets a flag: when traps nest, dash mixes up the exit statuses of the commands in them.
+trap woken=1 CHLD
 (trap - INT QUIT; exec $restore "$@") </dev/null 2>&1 &
 child=$!
 
 # PID 1 itself watches the controller's socket: no `kill` inside the container can end it.
 # An empty line is a heartbeat; any other line, or the end of input, ends the container.
 while :; do
-    report_if_ended
     woken=
+    report_if_ended
+    [ -z "$woken" ] || continue
     if read -r line; then
         [ -z "$line" ] || break
     elif [ -z "$woken" ]; then

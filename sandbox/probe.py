@@ -1,12 +1,16 @@
 """Questions that only a real container can answer. No text of a model's is run here."""
 
 import os
-import secrets
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
 
 from ..errors import Exit, Stop
+from .engine import Engine, Image
+from .hazards import probe_marker
 from .pool import Pool
-from .spec import MEMORY_BYTES, PROCESSES
+from .spec import MEMORY_BYTES, PROCESSES, Layout
 
 PROBE = """
 : > "$1" && echo wrote
@@ -27,9 +31,19 @@ done
 """
 
 
+@contextmanager
+def empty_pool(engine: Engine, image: Image, under: Path) -> Iterator[Pool]:
+    """Containers with no project in them."""
+    with tempfile.TemporaryDirectory(dir=under) as name:
+        folder = Path(name)
+        (folder / "work/.git").mkdir(parents=True)
+        with closing(Pool(engine, image, Layout(folder / "work", folder / "work/.git", folder, folder), 1)) as pool:
+            yield pool
+
+
 def probe_sandbox(pool: Pool) -> None:
     """Prove by one real write that the image runs, that its files are the caller's, and that limits hold."""
-    marker = pool.layout.tree / f".tabilet-probe-{secrets.token_hex(4)}"
+    marker = probe_marker(pool.layout.tree)
     try:
         lines = pool.run(["/bin/sh", "-c", PROBE, "probe", marker.name], 30).output.decode(errors="replace").split("\n")
         owner = marker.stat().st_uid if marker.exists() else None

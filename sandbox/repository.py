@@ -3,7 +3,7 @@
 import os
 import re
 import shlex
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 import psutil
@@ -109,6 +109,12 @@ class Repository:
         """Refuse what a private copy could not reproduce, or a landing could not write safely."""
         git_version()
         self.identity()
+        for key, value in self.config.items():
+            if key.endswith(".partialclonefilter") and "tree:" in value:
+                raise _refuse(
+                    "This is a treeless clone, and a working copy never fetches what its history lacks.",
+                    "Work in a full, shallow or blobless clone.",
+                )
         entries = [entry.split("\t", 1) for entry in self.git.fields("ls-files", "--stage", "-z")]
         if submodule := next((path for meta, path in entries if meta.startswith("160000")), None):
             raise _refuse(
@@ -144,8 +150,11 @@ class Repository:
                 "Commit or stash them, or pass `--allow-dirty` to plan from HEAD and leave them alone.",
             )
 
-    def check_share(self, given: str) -> str:
-        """The project-relative name of a folder that may be shown to containers."""
+    def check_shares(self, given: Iterable[str]) -> list[str]:
+        """The project-relative names of folders that may be shown to containers."""
+        return list(dict.fromkeys(map(self._check_share, given)))
+
+    def _check_share(self, given: str) -> str:
         folder = Path(os.path.normpath(self.root / given))
         if self.root not in folder.parents or folder.resolve() != folder or not folder.is_dir():
             raise _refuse(

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from .checkout import Checkout
 from .git import Change, Git, GitFailed, nul_joined
-from .hazards import remove
+from .hazards import probe_marker, remove
 from .repository import Repository
 
 CARRIED_SETTINGS = ("core.autocrlf", "core.eol")
@@ -66,8 +66,9 @@ class WorkingCopy(Checkout):
             if (source.git_dir / "info" / name).is_file():
                 shutil.copyfile(source.git_dir / "info" / name, self.git_dir / "info" / name)
 
-    def clear_locks(self) -> None:
-        """Only the holder of the launcher lock runs Git here, so any lock file is a dead controller's."""
+    def clear_leftovers(self) -> None:
+        """Only the holder of the launcher lock works here, so any lock file or probe is a dead controller's."""
+        remove(probe_marker(self.root))
         for lock in [*self.folder.glob("*.lock"), *self.git_dir.glob("*.lock"), *self.git_dir.glob("refs/**/*.lock")]:
             lock.unlink(missing_ok=True)
 

@@ -25,6 +25,7 @@ _GATE_VALUE = {"gate": r"`?(active|passed)`?\.?", "iterations": r"`?(\d{1,9})`?\
 _NEEDS = re.compile(r"\b(?:depends\s+on|blocked\s+by)[*_]*\s*:[*_]*\s*", re.IGNORECASE)
 _DEPENDS_COLUMN = r"depends( on)?|dependencies|blocked by"
 _HOSTS_NOTE = re.compile(r"\(Blocked: .*\)$")
+_EARLIER_REASON = re.compile(r"[^\r\n]*?( \(Blocked: (?:\\.|[^\\|\r\n])*\))(?= *(?:[|\r\n]|$))")
 _MEANINGS = re.compile(
     r"\W*(pending|not (yet )?(started|begun)|to ?do|in progress|completed?|done|blocked|cancell?ed"
     r"|historical|superseded)\b",
@@ -156,10 +157,11 @@ class StatusFile:
     def with_state(self, row: Row, state: RowState, reason: str = "") -> str:
         marker = next(marker for marker, named in STATES.items() if named == state)
         text = self.text
-        if reason:
-            # Without a notes column, the reason stands beside the marker.
-            at = row.note_at or re.compile(r"\\?\][*_`]*").match(text, row.marker[1]).end()  # type: ignore[union-attr]
-            text = f"{text[:at]} (Blocked: {markdown_cell(reason)}){text[at:]}"
+        # Without a notes column, the reason stands beside the marker.
+        start = end = row.note_at or re.compile(r"\\?\][*_`]*").match(text, row.marker[1]).end()  # type: ignore[union-attr]
+        if row.state == "blocked" and (earlier := _EARLIER_REASON.match(text, row.marker[1])):
+            start, end = earlier.span(1)
+        text = text[:start] + (reason and f" (Blocked: {markdown_cell(reason)})") + text[end:]
         return text[: row.marker[0]] + marker + text[row.marker[1] :]
 
     def with_gate(self, state: str, iterations: int, findings: list[dict[str, Any]]) -> str:

@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
-from typer import Exit, Option, Typer
+from typer import BadParameter, Exit, Option, Typer
 
 from ..views.screen import Screen
 from .options import (
@@ -19,10 +19,12 @@ from .options import (
     LimitFlags,
     PlanFlags,
     Project,
+    Provider,
     ReceiptId,
     Shares,
     Yes,
     flag,
+    limit_names,
     with_flag_groups,
 )
 
@@ -135,14 +137,15 @@ def resume(project: Project = HERE, *, receipt: ReceiptId = None, as_json: AsJso
 def extend_limit(
     project: Project = HERE,
     *,
-    limit: Annotated[str, flag("--limit", "NAME", "The limit to raise")],
-    value: Annotated[str, flag("--value", "N", "Its new, higher value")],
+    limit: Annotated[str, flag("--limit", "NAME", "The limit to raise", limit_names)],
+    value: Annotated[str | None, flag("--value", "N", "Its new, higher value")] = None,
     receipt: ReceiptId = None,
 ) -> None:
     """Raise a limit of a paused horizon."""
     from ..commands.amend import extend_limit
 
-    extend_limit(project, receipt, limit, value)
+    name, _, inline = limit.partition("=")  # as `chat` spells it
+    extend_limit(project, receipt, name, value or inline)
 
 
 @app.command()
@@ -197,7 +200,9 @@ def log(
     """Show a horizon's turns, commands, checks and commits."""
     from ..commands import log
 
-    if lessons or clear:
+    if clear and not lessons:
+        raise BadParameter("it forgets the lessons, so give it with --lessons.", param_hint="--clear")
+    if lessons:
         log.lessons(project, Screen(as_json=as_json), clear=clear)
     else:
         log.log(project, receipt, output, Screen(as_json=as_json), full=full)
@@ -220,13 +225,14 @@ def report(
 def setup(
     project: Project = HERE,
     *,
-    image: ImageName = None,
-    provider: Annotated[str | None, flag("--provider", "NAME", "openai (default), anthropic or fake")] = None,
+    image: Annotated[str | None, flag("--image", "IMAGE", "Use this image, pulled if need be; build none")] = None,
+    provider: Provider = None,
     model: Annotated[str | None, flag("--model", "NAME", "The model")] = None,
     api_base: Annotated[str | None, flag("--api-base", "URL", "The API's address, ending in /v1")] = None,
     key_variable: Annotated[str | None, flag("--key-variable", "NAME", "The variable that holds your key")] = None,
     share: Shares = None,
     build: BuildFlags,
+    fresh: Annotated[bool, Option("--fresh", help="Keep nothing of the saved settings")] = False,
     yes: Yes = False,
     engine_socket: EngineSocket = None,
 ) -> None:
@@ -234,7 +240,7 @@ def setup(
     from ..commands.setup import setup
 
     chosen = {"image": image, "provider": provider, "model": model, "api_base": api_base, "key_variable": key_variable}
-    setup(project, chosen, share, build, engine_socket, approved=yes)
+    setup(project, chosen, share, build, engine_socket, approved=yes, fresh=fresh)
 
 
 @app.command()

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import inspect
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -12,34 +13,58 @@ from typer import Argument, Option
 from ...errors import Exit, Stop
 
 
+def _has_bank(folder: Path) -> bool:
+    older = (folder / "memory-bank").is_dir() and (folder / "AGENTS.md").exists()
+    return older or (folder / "tabilet/memory-bank").is_dir()
+
+
 def project_path(given: Path) -> Path:
-    if not given.is_dir():
-        raise Stop(Exit.USAGE, f"{given} is not a folder.", "Name the project's root folder, or run the command in it.")
-    return given.resolve()
+    if not os.path.isdir(given):
+        mend = "Name the project's root folder, or run the command in it. A request goes after `--request`."
+        raise Stop(Exit.USAGE, f"{given} is not a folder.", mend)
+    folder = given.resolve()
+    top = next((above for above in (folder, *folder.parents) if os.path.lexists(above / ".git")), folder)
+    if top == folder or _has_bank(folder) or not _has_bank(top):
+        return folder
+    if given != HERE:
+        raise Stop(Exit.SETUP, f"{folder} is not the top of its repository.", f"Name {top} instead.")
+    return top
 
 
-def flag(name: str, metavar: str, description: str) -> Any:
-    return Option(name, metavar=metavar, help=description, show_default=False)
+def flag(name: str, metavar: str, description: str, completions: Callable[[], list[str]] | None = None) -> Any:
+    return Option(name, metavar=metavar, help=description, show_default=False, autocompletion=completions)
 
 
+def limit_names() -> list[str]:
+    from ...receipts.plan import Limits
+
+    return list(Limits.model_fields)
+
+
+HERE = Path()
 Project = Annotated[
     Path,
-    Argument(metavar="[PROJECT]", help="The project's root [default: here]", show_default=False, callback=project_path),
+    Argument(metavar="PROJECT", help="The project's root [default: here]", show_default=False, callback=project_path),
 ]
-HERE = Path()
+Provider = Annotated[
+    str | None,
+    flag("--provider", "NAME", "openai (default), anthropic or fake", lambda: ["openai", "anthropic", "fake"]),
+]
 AsJson = Annotated[bool, Option("--json", help="Write JSON to stdout")]
 ReceiptId = Annotated[str | None, flag("--receipt", "UUID", "Which horizon; its first characters are enough")]
 ImageName = Annotated[str | None, flag("--image", "IMAGE", "A local image that holds the project's tools")]
 EngineSocket = Annotated[str | None, flag("--engine-socket", "PATH", "The local engine's Unix socket")]
 AllowDirty = Annotated[bool, Option("--allow-dirty", help="Work from HEAD and leave your changes alone")]
 Shares = Annotated[list[str] | None, flag("--share", "PATH", "Show an ignored folder to commands, read-only")]
-LimitFlags = Annotated[list[str] | None, flag("--limit", "NAME=VALUE", "Set a limit, such as max_cost_usd=5")]
+LimitFlags = Annotated[
+    list[str] | None, flag("--limit", "NAME=VALUE", "Set a limit, such as max_cost_usd=5", limit_names)
+]
 Yes = Annotated[bool, Option("--yes", help="Do not ask for approval")]
 
 
 @dataclasses.dataclass(frozen=True)
 class LaunchFlags:
-    provider: Annotated[str | None, flag("--provider", "NAME", "openai (default), anthropic or fake")] = None
+    provider: Provider = None
     model: Annotated[str | None, flag("--model", "NAME", "The model")] = None
     api_base: Annotated[str | None, flag("--api-base", "URL", "The API's address, ending in /v1")] = None
     api_key: Annotated[str | None, flag("--api-key", "KEY", "Better given as LLM_API_KEY")] = None
@@ -73,7 +98,7 @@ class AmendFlags:
     add_path: Annotated[list[str] | None, flag("--add-path", "GLOB", "Let it change these files too")] = None
     remove_path: Annotated[list[str] | None, flag("--remove-path", "GLOB", "Take a path away from it")] = None
     no_red: Annotated[bool, Option("--no-red", help="Do not require its tests to fail first")] = False
-    check: Annotated[list[str] | None, flag("--check", "NAME=COMMAND", "Replace a check's command")] = None
+    check: Annotated[list[str] | None, flag("--check", "NAME=COMMAND", "Replace a check; it gets no shell")] = None
     prepare: Annotated[str | None, flag("--prepare", "COMMAND", "Replace the prepare command")] = None
     share: Shares = None
     unshare: Annotated[list[str] | None, flag("--unshare", "PATH", "Stop sharing a folder")] = None

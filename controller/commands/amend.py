@@ -2,7 +2,10 @@
 
 from pathlib import Path
 
+from ...errors import Exit, Stop
+from ...receipts.plan import Plan
 from ...sandbox.engine import Engine
+from ...sandbox.probe import empty_pool, missing_programs
 from ...sandbox.repository import Repository
 from ..cli.options import AmendFlags
 from ..horizon import amendments
@@ -29,13 +32,25 @@ def amend(project: Path, receipt_id: str | None, flags: AmendFlags, engine_socke
         repository, head = Repository(project), ledger.receipt.head
         tracked = repository.git.files(head) if repository.git.has(head) else []
         image_id = Engine(engine_socket).image(flags.image).id if flags.image else ""
-        shares = [repository.check_share(share) for share in flags.share or []]
+        shares = repository.check_shares(flags.share or [])
         plan, changes = amendments.amended_plan(ledger, flags, shares, image_id, tracked)
+        if flags.check or flags.prepare or flags.image:
+            _require_programs(plan, ledger.folder, engine_socket)
         _show(screen, ledger, changes)
         show_reach(screen, plan, flags.add_path or [], tracked)
         if screen.confirmed():
             amendments.amend(ledger, plan, changes)
             _show_next(screen, ledger)
+
+
+def _require_programs(plan: Plan, folder: Path, engine_socket: str | None) -> None:
+    commands = [plan.proposal.prepare, *(check.argv for check in plan.proposal.checks)]
+    # One with a relative path is the project's own, and may not exist yet.
+    programs = [argv[0] for argv in commands if argv and (argv[0].startswith("/") or "/" not in argv[0])]
+    with Engine(engine_socket) as engine, empty_pool(engine, engine.image(plan.image_id), folder) as pool:
+        if missing := missing_programs(pool, programs):
+            cause = f"The image {plan.image} has no program {missing[0]!r}."
+            raise Stop(Exit.USAGE, cause, "Nothing was changed. Choose another command, or another `--image`.")
 
 
 def _show(screen: Screen, ledger: Ledger, changes: list[str]) -> None:

@@ -8,6 +8,8 @@ from ..views.screen import Screen
 
 
 def audit(project: Path, *, enabled: bool | None) -> None:
+    if enabled and not (project / ".git").exists():
+        raise Stop(Exit.SETUP, f"{project} is not the top of a Git repository.", "Name the project's root folder.")
     try:
         if enabled is not None:
             switch(project, enabled=enabled)

@@ -6,6 +6,7 @@ from ...errors import Exit
 from ...install.doctor import examine
 from ...receipts.settings import load_settings
 from ..cli.options import LaunchFlags
+from ..providers.provider import Provider
 from ..providers.settings import read_settings
 from ..views.screen import Screen
 
@@ -13,10 +14,7 @@ from ..views.screen import Screen
 def doctor(project: Path, image: str | None, flags: LaunchFlags, screen: Screen) -> None:
     def provider() -> str:
         settings = read_settings(vars(flags), load_settings(project))
-        if settings.provider == "fake":
-            from ..providers.fake import Fake
-
-            Fake(settings)
+        Provider(settings).wire  # noqa: B018 - a bad script, proxy or certificate shows here
         return f"{settings.model or settings.script} over the {settings.wire} wire; no request was sent"
 
     findings = examine(project, image, flags.engine_socket, provider)

@@ -11,7 +11,7 @@ from ..bank.memory_bank import read_commit
 from ..cli.options import LaunchFlags, PlanFlags
 from ..planning.validation import Ground, validate
 from ..providers.prices import find_price
-from ..text import read_json
+from ..text import check_out, read_json
 from ..views.screen import Screen
 from .launch import Launch, conclude
 from .planning import check_start, prepare, propose
@@ -21,8 +21,7 @@ PLAN_AGAIN = "Nothing was changed. Run `tabilet plan` again, and approve the dig
 
 
 def plan(project: Path, out: Path, planning: PlanFlags, flags: LaunchFlags, screen: Screen) -> None:
-    if out.is_dir() or not out.absolute().parent.is_dir():
-        raise Stop(Exit.USAGE, f"The plan cannot be written to {out}.", "Name a file in a folder that exists.")
+    check_out(out, "plan", b'"tabilet.plan/')
     with launcher_lock(project), Launch(project, flags, screen) as launch:
         made = propose(screen, *prepare(launch, planning, interview=False, own_files=[out])).plan
     out.write_text(PlanFile(digest=made.digest, plan=made).model_dump_json(indent=2) + "\n", encoding="utf-8")
@@ -41,7 +40,8 @@ def _approved_plan(path: Path, digest: str) -> Plan:
     if recomputed != saved.digest:
         raise Stop(Exit.STALE, f"{path} has been changed since it was planned.", PLAN_AGAIN)
     if recomputed != digest.strip():
-        raise Stop(Exit.STALE, f"{digest} is not the digest of the plan in {path}.", PLAN_AGAIN)
+        mend = "Nothing was changed. Give all 64 characters of the digest that `tabilet plan` printed for this file."
+        raise Stop(Exit.STALE, f"{digest} is not the digest of the plan in {path}.", mend)
     return saved.plan
 
 

@@ -93,7 +93,7 @@ class Launch(ExitStack):
     def workspace(self, copy: WorkingCopy, image: Image, shares: Sequence[str], caches: Sequence[str]) -> Workspace:
         workspace = Workspace(self.engine, image, copy, self.provider.settings.max_tool_output)
         self.callback(workspace.close)
-        workspace.mount([self.repository.check_share(share) for share in shares], caches)
+        workspace.mount(self.repository.check_shares(shares), caches)
         probe_sandbox(workspace.pool)
         self.provider.wire  # noqa: B018 - a bad script or SDK set-up must show before anything is approved
         return workspace

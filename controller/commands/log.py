@@ -12,7 +12,7 @@ from ...receipts.journal import journal_path, read_journal
 from ...receipts.lessons import Lessons
 from ...receipts.outputs import Outputs
 from ...receipts.state import horizon_folder, write_private
-from ..text import one_line
+from ..text import check_out, one_line
 from ..views.progress import json_event
 from ..views.screen import Screen
 from ..views.summary import show_summary
@@ -46,6 +46,8 @@ def log(project: Path, receipt_id: str | None, output_id: str | None, screen: Sc
             line = f"{line[0]}; output id: {event.run.output_id}", line[1]
         elif isinstance(event, CallEnded):
             detail = event.text
+            if event.fault and (full or event.gate_failure):
+                line = "  refused:", "yellow"
             if "output id: " in detail and not line:
                 line = f"    output id: {detail.rpartition('output id: ')[2][:16]}", "dim"
         if line:
@@ -71,6 +73,7 @@ def report(project: Path, receipt_id: str | None, out: Path | None) -> None:
     receipt = store.find(project, receipt_id, open_only=False)
     page = render_report(receipt, read_journal(journal_path(receipt.id))[0]).encode()
     if out:
+        check_out(out, "report", b'content="Tabilet"')
         out.write_bytes(page)
     else:
         write_private(out := horizon_folder(receipt.id) / "report.html", page)

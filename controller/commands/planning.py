@@ -1,10 +1,12 @@
 """The planning that `chat` and `plan` share: from flags and questions to a planner that is ready."""
 
+import os
 import shlex
 from collections.abc import Callable, Collection
 from pathlib import Path
 
 from ...errors import Exit, Stop
+from ...install.doctor import saved_shares
 from ...install.image_build import is_outdated
 from ...receipts import store
 from ...receipts.audit import IGNORE_FILE
@@ -58,7 +60,7 @@ def prepare(
         screen.note(
             "The project's manifests have changed since this image was built: run `tabilet image build`.", "yellow"
         )
-    workspace = launch.new_workspace(image, flags.share or launch.saved.shares)
+    workspace = launch.new_workspace(image, flags.share or saved_shares(launch.repository, launch.saved))
     bank = read_commit(workspace.copy, workspace.copy.head())
     operation = _operation(flags, bank, screen if interview else None)
     _check_bank(launch.project, bank, operation, flags.milestone)
@@ -69,7 +71,7 @@ def prepare(
                 Exit.USAGE, f"The operation {operation} needs a request.", "Pass `--request TEXT` or `--context FILE`."
             )
         answer = screen.ask(f"{QUESTIONS[operation]}\n> ").strip()
-        sources, request = ([answer], "") if operation == "reconcile" and Path(answer[:255]).is_file() else ([], answer)
+        sources, request = ([answer], "") if operation == "reconcile" and os.path.isfile(answer) else ([], answer)
     for other in store.scan(launch.project):
         if isinstance(other, Receipt) and other.open:
             screen.note(f"Horizon {other.id[:8]} is still open ({other.state}); `tabilet status` shows it.", "yellow")
@@ -92,6 +94,7 @@ def propose(screen: Screen, ground: Ground, planner: Planner) -> Draft:
 
 def _asker(screen: Screen) -> Callable[[str], str]:
     def ask(question: str) -> str:
+        screen.drop_typed_ahead()
         # Set off by a bar, so that a question can never pass for one of Tabilet's own.
         screen.heading("The planner asks:")
         screen.show("\n".join(f"  | {one_line(line)}" for line in question.split("\n")), "cyan")
@@ -132,11 +135,9 @@ def _check_bank(project: Path, bank: Bank, operation: Operation, milestone: str 
     if operation == "next" and milestone and milestone not in bank.milestones:
         raise Stop(Exit.USAGE, f"There is no active milestone {milestone}.", "`tabilet status` lists them.")
     if operation == "next" and not [m for m in workable(bank) if milestone in (None, m.id)]:
-        raise Stop(
-            Exit.USAGE,
-            "\n  ".join(["No row is ready to run.", *_obstacles(bank, milestone)]),
-            f"Mend that, or run `{chat} propose`.",
-        )
+        obstacles = _obstacles(bank, milestone)
+        mend = f"{'Mend that, or plan' if obstacles else 'Plan'} new work with `{chat} propose`."
+        raise Stop(Exit.USAGE, "\n  ".join(["No row is ready to run.", *obstacles]), mend)
 
 
 def _obstacles(bank: Bank, wanted: str | None) -> list[str]:

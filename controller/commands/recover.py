@@ -90,6 +90,8 @@ def _show(screen: Screen, ledger: Ledger, situation: recovery.Situation) -> None
             screen.show("\n".join(f"  {one_line(line)}" for line in lines))
     screen.heading("Partial work")
     screen.diff(situation.partial_diff or "  none")
+    if receipt.stopped and receipt.stopped.waits_for == "blocked":
+        screen.show("  A blocked row starts anew. Its earlier work stays under its ref.")
 
 
 def _ask(screen: Screen, offered: Sequence[str]) -> str:

@@ -41,6 +41,7 @@ def _take_what_is_due(ledger: Ledger, screen: Screen, user: str) -> None:
         reviewed = (
             m for m in receipt.plan.proposal.milestones if receipt.last_review(m.id) and evidence_due(receipt, m)
         )
+        screen.drop_typed_ahead()
         for milestone in list(reviewed)[:1]:
             for wanted in evidence_due(receipt, milestone):
                 screen.show(f"Manual evidence for {milestone.id}: {one_line(wanted)}", "bold")

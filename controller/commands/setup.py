@@ -9,12 +9,14 @@ from urllib.parse import urlsplit
 
 from ...errors import Exit, Stop
 from ...install import image_build
+from ...install.doctor import saved_shares
 from ...install.stacks import detect_stack, suggested_checks
 from ...receipts.settings import Saved, load_settings, save_settings, settings_path
 from ...sandbox.engine import Engine
 from ...sandbox.repository import Repository
 from ..cli.options import BuildFlags
-from ..providers.settings import VARIABLES
+from ..providers.settings import VARIABLES, check_base
+from ..text import one_line
 from ..views.screen import Screen
 
 
@@ -27,6 +29,10 @@ def _show_recipe(screen: Screen, recipe: image_build.Recipe, network: str | None
     screen.show("\n".join(f"  {line}" for line in recipe.dockerfile.splitlines()), "dim", wrap=False)
     screen.show(f"  Base: {recipe.base or 'as in the Dockerfile'}")
     screen.show(f"  Sent to the build: {', '.join(recipe.context) or 'nothing'}")
+    if recipe.installs:
+        screen.show(f"  Installs: {one_line(', '.join(recipe.installs))}")
+    for left_out in recipe.left_out:
+        screen.show(f"  ! Left out: {one_line(left_out)}", "yellow")
     screen.show(f"  The build has network access ({network or 'default'}) and runs the dependencies' install scripts.")
 
 
@@ -79,6 +85,8 @@ def _provider_choices(chosen: Mapping[str, str | None], saved: Saved, screen: Sc
     key_variable = chosen["key_variable"] or own.key_variable
     if key_variable and not re.fullmatch(r"[A-Z_][A-Z0-9_]*", key_variable):
         raise Stop(Exit.USAGE, "--key-variable takes a variable's name, never the key.", "Give one like MY_API_KEY.")
+    if values["api_base"]:
+        check_base(values["api_base"])
     if (address := urlsplit(values["api_base"] or "")).username or address.query:
         raise Stop(
             Exit.USAGE,
@@ -86,6 +94,16 @@ def _provider_choices(chosen: Mapping[str, str | None], saved: Saved, screen: Sc
             "Give it as LLM_API_BASE at each launch.",
         )
     return {"provider": provider, "key_variable": key_variable, **values}
+
+
+def _describe_provider(saved: Saved) -> str:
+    if saved.provider == "fake":
+        return "fake, which plays the script that LLM_SCRIPT names"
+    key = saved.key_variable or f"{saved.provider}_API_KEY".upper()
+    return (
+        f"{saved.provider}, model {saved.model or 'not chosen'}{f' at {saved.api_base}' * bool(saved.api_base)}\n"
+        f"  Key: read from LLM_API_KEY or {key} at each launch, never saved"
+    )
 
 
 def setup(
@@ -96,13 +114,14 @@ def setup(
     engine_socket: str | None,
     *,
     approved: bool,
+    fresh: bool,
 ) -> None:
-    screen, repository, before = Screen(), Repository(project), load_settings(project)
+    screen, repository, before = Screen(), Repository(project), Saved() if fresh else load_settings(project)
     flags, engine = _with_saved(flags, before), Engine(engine_socket)
     stack = flags.stack or detect_stack(project)
     saved = before.model_copy(update=_provider_choices(chosen, before, screen))
     saved.checks = suggested_checks(project, stack)
-    saved.shares = [repository.check_share(share) for share in shares] if shares else before.shares
+    saved.shares = repository.check_shares(shares) if shares else saved_shares(repository, before)
     saved.build, recipe = _remembered(flags), None
     if chosen["image"] or (before.image and before.image != image_build.tag_for(project)):
         saved.image = chosen["image"] or before.image
@@ -110,15 +129,12 @@ def setup(
         recipe = _recipe(project, flags)
         saved.image, recipe = recipe.tag, None if image_build.is_built(engine, recipe) else recipe
     pulls = not recipe and not engine.find_image(saved.image or "")
-    key = saved.key_variable or f"{saved.provider}_API_KEY".upper()
     screen.heading(f"Settings for {project}")
     screen.show(f"  Stack: {stack or 'not recognised'}\n  Image: {saved.image}{' (will be pulled)' * pulls}")
-    address = f" at {saved.api_base}" if saved.api_base else ""
-    screen.show(f"  Provider: {saved.provider}, model {saved.model or 'not chosen'}{address}")
-    screen.show(f"  Key: read from LLM_API_KEY or {key} at each launch, never saved")
+    screen.show(f"  Provider: {_describe_provider(saved)}")
     for name, argv in saved.checks.items():
         screen.show(f"  Suggested check {name}: {shlex.join(argv)}")
-    screen.show(f"  Shared folders: {', '.join(saved.shares) or 'none'}\n  Saved in {settings_path(project)}")
+    screen.show(f"  Shared folders: {', '.join(saved.shares) or 'none'}\n  To be saved in {settings_path(project)}")
     if recipe:
         _show_recipe(screen, recipe, flags.network)
     if not (approved or screen.confirmed()):

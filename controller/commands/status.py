@@ -120,10 +120,11 @@ def _show(screen: Screen, found: dict[str, Any]) -> None:
         review = milestone["review"]
         counts += [f"review {review['gate']} ({review['iterations']})"] * bool(review["gate"])
         screen.show(f"  {milestone['id']} {one_line(milestone['title'], 32):<32}  {', '.join(counts) or 'no rows'}")
+    unreadable = [f"{e['file']}: {e['error']}. Move it away to clear this." for e in found["receipt_errors"]]
     listed = {
         "In progress": [f"{place['milestone']}/{place['item']}" for place in found["in_progress"]],
         "Blocked": [f"{place['milestone']}/{place['item']}" for place in found["blocked"]],
-        "Problems": found["state_problems"] + [f"{e['file']}: {e['error']}" for e in found["receipt_errors"]],
+        "Problems": found["state_problems"] + unreadable,
     }
     for title, lines in listed.items():
         if lines:

@@ -10,11 +10,14 @@ from ...receipts.receipt import Receipt
 from ..bank.status_file import item_key
 from ..cli.options import AmendFlags
 from ..limits import parse_limit
+from ..model.meter import CapReached
 from ..planning.terms import term_faults
 from ..prompts import notice
 from ..text import one_line
 from .ledger import Ledger, in_flight
 from .rows import row_key
+
+SHELL_OPERATORS = {"&&", "||", "|", ";", "&", "<", ">", ">>", "2>&1"}
 
 
 def with_raised_limit(receipt: Receipt, name: str, value: str) -> tuple[Plan, str]:
@@ -36,15 +39,21 @@ def extend(ledger: Ledger, plan: Plan, change: str) -> None:
     stopped = ledger.receipt.stopped
     ledger.receipt.amend(plan, change)
     if stopped and stopped.exit == Exit.CAP:
-        ledger.stop(Stop(Exit.CAP, f"A limit was raised ({change})."), stopped.fingerprint)
+        stop, elapsed = Stop(Exit.CAP, f"A limit was raised ({change})."), ledger.receipt.elapsed_seconds
+        if elapsed >= plan.limits.max_runtime_seconds:  # `resume` would only pause again
+            stop = CapReached(plan.limits, "max_runtime_seconds", elapsed)
+        ledger.stop(stop, stopped.fingerprint)
     ledger.save()
 
 
 def _argv(command: str) -> list[str]:
     try:
-        return shlex.split(command)
+        argv = shlex.split(command)
     except ValueError as error:
         raise Stop(Exit.USAGE, f"Cannot split {command!r} into words: {error}.", "Check its quotes.") from error
+    if SHELL_OPERATORS.intersection(argv, command.split()):
+        raise Stop(Exit.USAGE, "A check runs without a shell.", f"Write it as: sh -c {shlex.quote(command)}")
+    return argv
 
 
 def _target(ledger: Ledger, plan: Plan, wanted: str | None) -> tuple[PlannedMilestone, PlannedRow | None]:

@@ -19,7 +19,7 @@ from ..tools.reading import reading_tools
 from ..tools.toolbox import Tool, Toolbox
 from ..tools.writing import FileWriter
 from . import briefs
-from .commits import check_commit_cap, commit_verified
+from .commits import MILESTONE_TRAILER, check_commit_cap, commit_verified
 from .gates import Gate, Verified
 from .horizon import Horizon
 from .ledger import Waiting
@@ -36,6 +36,16 @@ class Consolidate(Record):
     downstream_notes: list[DownstreamNote] = Field(
         [], description="The host adds each to that milestone's status file."
     )
+
+
+def is_closed(horizon: Horizon, planned: PlannedMilestone) -> bool:
+    """By this horizon, or by another one while this one was paused."""
+    receipt, git = horizon.receipt, horizon.workspace.copy.git
+    if receipt.closed(planned.id) or horizon.bank.milestones[planned.id].gate.state != "passed":
+        return receipt.closed(planned.id)
+    since = [f"^{horizon.plan.base}"] * git.has(horizon.plan.base)
+    latest = git.line("log", "-1", "--format=%B", f"--grep=^{MILESTONE_TRAILER}: {planned.id}$", receipt.head, *since)
+    return latest.startswith("Close ") and receipt.id not in latest
 
 
 def evidence_due(receipt: Receipt, planned: PlannedMilestone) -> list[str]:

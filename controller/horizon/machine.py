@@ -53,7 +53,7 @@ def _ready_steps(horizon: Horizon) -> Iterator[Step]:
             if rows.is_ready(horizon, milestone, row):
                 yield Step(partial(rows.run_row, horizon, milestone, row), rows.row_key(milestone, row))
         in_bank = horizon.bank.milestones.get(milestone.id)
-        if in_bank and in_bank.closable and not horizon.receipt.closed(milestone.id):
+        if in_bank and in_bank.closable and not closure.is_closed(horizon, milestone):
             yield _closing_step(horizon, milestone)
 
 

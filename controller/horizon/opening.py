@@ -45,7 +45,8 @@ def run_baseline(horizon: Horizon) -> None:
         raise Waiting(
             "baseline",
             "Before any work, a check already fails.\n" + "\n".join(failed),
-            "If the check or image is wrong, use `tabilet amend`. If the rows are meant to fix it, `tabilet resume`.",
+            "If the check or image is wrong, mend it first with `tabilet amend --check` or `--image`. "
+            "Without that, `tabilet resume` goes on regardless, which is right only if the rows are meant to fix it.",
         )
     horizon.receipt.baseline = "passed"
     horizon.ledger.save()

@@ -22,7 +22,7 @@ def reopen_copy(ledger: Ledger, copy: WorkingCopy) -> None:
     """Make the working copy usable again. If it was deleted with work in it, that needs a person's eye."""
     receipt, repository = ledger.receipt, copy.repository
     if copy.exists:
-        copy.clear_locks()
+        copy.clear_leftovers()
         return
     if receipt.head and not repository.git.has(receipt.head):
         cause = "The working copy is gone, and so is the horizon's last commit."

@@ -50,7 +50,7 @@ def why_stuck(horizon: Horizon, milestone: PlannedMilestone, planned: PlannedRow
         unmet = Dependencies(horizon.bank).unmet(horizon.bank.milestones[milestone.id], row)
         return f"{name} waits for {', '.join(map(str, unmet)) or 'the row that provides its check'}"
     blocks = [commit for commit in horizon.receipt.made("blocked", milestone.id) if commit.item == planned.item]
-    return f"{name} is blocked: {' '.join(blocks[-1].body) if blocks else row.text}"
+    return f"{name} is blocked: {'; '.join(part.rstrip('.') for part in blocks[-1].body) if blocks else row.text}"
 
 
 def run_row(horizon: Horizon, milestone: PlannedMilestone, planned: PlannedRow) -> None:

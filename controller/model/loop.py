@@ -168,7 +168,7 @@ class _Exchange(Generic[Outcome]):
             self._open("headroom", lean=not talk.turn or not talk.opened.shared)
             return 0
         if error.trouble in ("permanent", "context_full") or retries >= self._settings.max_retries:
-            raise Stop(error.code, f"The provider failed: {error.cause.rstrip('.')}.", _mend(error))
+            raise Stop(error.code, f"The provider failed: {error.cause.rstrip('.')}.", error.mend or _mend(error))
         if error.trouble == "cut_off":
             self._say(notice("cut_off"))
         else:
@@ -179,11 +179,13 @@ class _Exchange(Generic[Outcome]):
 
 def _mend(error: ProviderError) -> str:
     if error.trouble == "context_full":
-        return "The task alone does not fit: use a model or a server setting with a larger context."
+        return "The task and its reply do not fit: lower --max-tokens, or use a model or server with a larger context."
     if error.trouble == "cut_off":
         return "Raise --max-tokens."
     if error.status in (401, 403):
         return "Check the API key (LLM_API_KEY)."
-    if error.status == 404 or error.code == Exit.PROVIDER_UNREACHABLE:
-        return "Check --model, and that --api-base ends in /v1 and is reachable."
+    if error.status == 404:
+        return "Check --model, and that --api-base ends in /v1."
+    if error.code == Exit.PROVIDER_UNREACHABLE:
+        return "Check --api-base, and that the server is running."
     return "Mend that, or choose another --model." if error.trouble == "permanent" else "Wait a little."

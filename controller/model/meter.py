@@ -10,6 +10,7 @@ from ...receipts.events import Requested
 from ...receipts.journal import Journal
 from ...receipts.plan import Limits
 from ...receipts.usage import Tokens
+from ..limits import USER_ONLY
 from ..providers.prices import Price, find_price
 from ..providers.settings import Settings
 
@@ -20,9 +21,10 @@ class CapReached(Stop):
     def __init__(self, limits: Limits, name: str, needed: float = 0) -> None:
         value = getattr(limits, name)
         suggested = math.ceil(value + max(value, needed))
+        short = ": what is left cannot pay for the next request" * (name in USER_ONLY)
         super().__init__(
             Exit.CAP,
-            f"The limit {name} ({value:,}) is reached.",
+            f"The limit {name} ({value:,}) is reached{short}.",
             "Raise it, then run `tabilet resume`.",
             f"extend-limit --limit {name} --value {suggested}",
         )

@@ -93,7 +93,7 @@ def order_faults(bank: Bank, proposal: Proposal) -> Iterator[str]:
             done.add(row_id(planned.id, item))
         if left := rows_left(milestone, planned):
             if not planned.rows or planned.retire or planned.manual_evidence:
-                yield f"{planned.id} cannot be reviewed, given manual evidence or retired: {', '.join(left)} stay open."
+                yield f"{planned.id} cannot be reviewed, given manual evidence or retired with {', '.join(left)} open."
         else:
             done.add(Need(planned.id))
 

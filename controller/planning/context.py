@@ -2,11 +2,11 @@
 
 import io
 import mimetypes
+import re
 import time
 from concurrent.futures import wait
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from urllib.parse import urlsplit
 
 from ...errors import Exit, Stop
 from ..background import in_background
@@ -32,8 +32,7 @@ def _unusable(name: str, why: str, mend: str) -> Stop:
 def load_document(source: str) -> Document:
     if source.startswith(("http://", "https://")):
         # Without its credentials and query, as the name is stored and sent to the model.
-        address = urlsplit(source)
-        name = f"{address.scheme}://{address.netloc.rpartition('@')[2]}{address.path}"
+        name = re.sub(r"(?<=://)[^/]*@", "", re.split("[?#]", source)[0], count=1)
         download = in_background(lambda: _download(source, name))
         if not wait([download], DOWNLOAD_SECONDS).done:
             raise _unusable(name, f"it took over {DOWNLOAD_SECONDS} s to download", "Save it, and name the file.")
@@ -67,7 +66,7 @@ def _download(url: str, name: str) -> tuple[bytes, str, str | None]:
                 data += chunk
                 if len(data) > DOCUMENT_BYTES or time.monotonic() > deadline:
                     raise _unusable(name, f"it is over the limit of {DOCUMENT_BYTES >> 20} MiB", "Name a part of it.")
-    except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+    except (httpx2.HTTPError, httpx2.InvalidURL, OSError, ValueError) as error:
         raise _unusable(name, f"the download failed ({error})", "Check the address.") from error
     media_type = response.headers.get("content-type", "").partition(";")[0].strip().lower()
     suffix = MEDIA_TYPES.get(media_type) or mimetypes.guess_extension(media_type) or ".bin"

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from pydantic import ConfigDict, TypeAdapter
+from pydantic import ConfigDict, TypeAdapter, model_validator
 
 from ...errors import Exit, Stop
 from ...receipts.events import Call, CallEnded
@@ -24,10 +24,16 @@ class ScriptedCall(Record):
 
 
 class ScriptedReply(Record):
-    model_config = ConfigDict(extra="ignore")
+    model_config = ConfigDict(extra="allow")
     text: str | None = None
     calls: list[ScriptedCall] = []
     usage: Tokens = Tokens(input=0, cached=0, cache_write=0, output=0)
+
+    @model_validator(mode="after")
+    def _refuse_a_misspelling(self) -> Self:
+        if self.model_extra and not (self.text or self.calls):
+            raise ValueError(f"a reply has `text` or `calls`, not {', '.join(self.model_extra)}")
+        return self
 
 
 class Fake:
@@ -53,7 +59,7 @@ class Fake:
         replies = self._script[request.key] if request.key in self._script else next(by_glob, [])
         if request.turn >= len(replies):
             cause = f"{self._path} has no reply {request.turn} (counted from 0) for the conversation {request.key!r}"
-            raise ProviderError(Exit.PROVIDER_UNUSABLE, cause, "permanent", may_have_cost=False)
+            raise ProviderError(Exit.PROVIDER_UNUSABLE, cause, "permanent", may_have_cost=False, mend="Add that reply.")
         reply = replies[request.turn]
         calls = [
             Call(id=f"call_{request.turn}_{number}", name=call.name, arguments=encode(call.arguments))

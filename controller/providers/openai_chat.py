@@ -2,22 +2,30 @@
 
 import json
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import wait
+from itertools import takewhile
 from typing import Any
 
 import openai
 
 from ...receipts.events import Call, CallEnded
 from ...receipts.usage import Tokens
+from ..background import in_background
 from .openai_common import OpenAIWire, read_usage
 from .settings import Settings
 from .wire import Json, Reply, Request, call_ids, encode, ended_early, unusable
+
+DRAIN_SECONDS = 0.1
 
 
 class _ReadToTheEnd(openai.Stream[object]):
     """The SDK hangs up at `[DONE]`, which would cost a new connection and TLS handshake on every turn."""
 
     def _iter_events(self) -> Iterator[Any]:
-        return (event for event in super()._iter_events() if not event.data.startswith("[DONE]"))
+        events = super()._iter_events()
+        yield from takewhile(lambda event: not event.data.startswith("[DONE]"), events)
+        # The reply is whole, so a server that now stalls or breaks the connection costs nothing more.
+        wait([in_background(lambda: list(events))], DRAIN_SECONDS)
 
 
 class ChatCompletions(OpenAIWire):

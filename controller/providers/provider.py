@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import wait
 
-from ...errors import Exit
+from ...errors import Exit, Stop
 from ..background import in_background
 from .settings import Settings
 from .wire import ProviderError, Reply, Request, Wire
@@ -25,8 +25,16 @@ class _Abandoned(Exception):
 
 def _open_wire(settings: Settings) -> Wire:
     module, name = WIRES[settings.wire]
-    wire: Wire = getattr(importlib.import_module(f".{module}", __package__), name)(settings)
+    try:
+        wire: Wire = getattr(importlib.import_module(f".{module}", __package__), name)(settings)
+    except (OSError, ValueError, ImportError) as error:
+        cause = f"The provider's client cannot be set up: {settings.redact(str(error))}."
+        raise Stop(Exit.USAGE, cause, "Check SSL_CERT_FILE, SSL_CERT_DIR and the proxy variables.") from error
     return wire
+
+
+def _timed_out(cause: str, setting: str) -> ProviderError:
+    return ProviderError(Exit.PROVIDER_UNREACHABLE, cause, mend=f"Wait a little; for a slow model, raise {setting}.")
 
 
 class Provider:
@@ -59,10 +67,11 @@ class Provider:
                 silent = time.monotonic() - (last_event or began)
                 patience = settings.stall_timeout if last_event else settings.first_event_timeout
                 if time.monotonic() - began > settings.api_timeout:
-                    raise ProviderError(Exit.PROVIDER_UNREACHABLE, f"no whole reply in {settings.api_timeout:g} s")
+                    raise _timed_out(f"no whole reply in {settings.api_timeout:g} s", "--api-timeout")
                 if silent > patience:
-                    what = "the stream stalled for" if last_event else "no first event in"
-                    raise ProviderError(Exit.PROVIDER_UNREACHABLE, f"{what} {patience:g} s")
+                    if last_event:
+                        raise _timed_out(f"the stream stalled for {patience:g} s", "LLM_STALL_TIMEOUT")
+                    raise _timed_out(f"no first event in {patience:g} s", "LLM_FIRST_EVENT_TIMEOUT")
                 if silent > patience / 2 and not warned:
                     warned = True
                     warn(f"Warning: the provider is silent for {silent:.0f} s; this attempt ends at {patience:g} s.")

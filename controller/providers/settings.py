@@ -1,5 +1,6 @@
 """Provider settings: a flag wins over its variable, and that over what `tabilet setup` saved."""
 
+import contextlib
 import os
 from collections.abc import Mapping
 from typing import Annotated, Literal
@@ -64,7 +65,7 @@ class Settings(Record):
 
     @property
     def base(self) -> str:
-        return self.api_base.rstrip("/") or VENDOR_BASES.get(self.provider, "")
+        return self.api_base.partition("?")[0].rstrip("/") or VENDOR_BASES.get(self.provider, "")
 
     @property
     def at_vendor(self) -> bool:
@@ -107,6 +108,13 @@ def read_settings(flags: Mapping[str, object], saved: Saved) -> Settings:
     return settings
 
 
+def check_base(base: str) -> None:
+    with contextlib.suppress(ValueError):
+        if (address := urlsplit(base)).scheme in ("http", "https") and address.hostname and address.port != 0:
+            return
+    raise Stop(Exit.USAGE, "The API base is not a web address.", "Give one like `--api-base http://localhost:8080/v1`.")
+
+
 def _check(settings: Settings, key_variable: str) -> None:
     if settings.provider == "fake":
         if not settings.script:
@@ -114,15 +122,7 @@ def _check(settings: Settings, key_variable: str) -> None:
         return
     if not settings.model:
         raise Stop(Exit.USAGE, "No model is chosen.", "Pass `--model NAME`, set LLM_MODEL, or run `tabilet setup`.")
-    try:
-        address = urlsplit(settings.base)
-        usable = address.scheme in ("http", "https") and address.hostname and address.port != 0
-    except ValueError:
-        usable = False
-    if not usable:
-        raise Stop(
-            Exit.USAGE, "The API base is not a web address.", "Give one like `--api-base http://localhost:8080/v1`."
-        )
+    check_base(settings.base)
     key = settings.api_key.get_secret_value()
     if settings.at_vendor and not key:
         raise Stop(Exit.USAGE, f"There is no API key for {settings.provider}.", f"Run `export {key_variable}=…`.")

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from types import ModuleType
 from typing import Any
+from urllib.parse import parse_qsl, urlsplit
 
 from ...errors import Exit
 from .settings import Settings
@@ -60,7 +61,7 @@ def _hidden(prefix: str, kept: Sequence[str]) -> Iterator[None]:
 
 class Transport:
     def __init__(self, sdk: ModuleType, client: Callable[..., Any], settings: Settings, base: str) -> None:
-        self._sdk = sdk
+        self._sdk, self._host = sdk, urlsplit(base).netloc.rpartition("@")[2]
         self.stream_class: Any = sdk.Stream[object]
         # An SDK sends an account's IDs and custom headers from the environment to any address that it is given.
         prefix = f"{settings.provider.upper()}_"
@@ -70,6 +71,7 @@ class Transport:
             self._client = client(
                 api_key=settings.api_key.get_secret_value() or "none",
                 base_url=base,
+                default_query=dict(parse_qsl(urlsplit(settings.api_base).query)),
                 max_retries=0,
                 timeout=sdk.Timeout(patience, connect=10),
             )
@@ -82,13 +84,16 @@ class Transport:
             with self._client.post(
                 path, cast_to=object, content=body.encode(), stream=True, stream_cls=self.stream_class, options=options
             ) as stream:
+                if "html" in stream.response.headers.get("content-type", ""):
+                    cause, mend = f"{self._host} answered with a web page", "Check that --api-base ends in /v1."
+                    raise ProviderError(Exit.PROVIDER_UNUSABLE, cause, may_have_cost=False, mend=mend)
                 yield from stream
         except self._sdk.APIStatusError as error:
             status = None if error.status_code == 200 else error.status_code
             raise reported_error(error.body or error.message, status, error.response.headers) from None
         except self._sdk.APIConnectionError as error:
             never_sent = "Connect" in type(error.__cause__).__name__
-            cause = f"the connection failed: {error.__cause__ or error}"
+            cause = f"the connection to {self._host} failed: {error.__cause__ or error}"
             raise ProviderError(Exit.PROVIDER_UNREACHABLE, cause, may_have_cost=not never_sent) from None
         except self._sdk.APIError as error:
             raise reported_error(error.body or error.message) from None

@@ -51,6 +51,7 @@ class ProviderError(Exception):
     # False when the request was turned away, and so cannot have been charged.
     may_have_cost: bool = True
     status: int | None = None
+    mend: str = ""
 
 
 class Wire(Protocol):

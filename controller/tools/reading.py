@@ -1,6 +1,7 @@
 """Tools that read: files, listings, searches, saved output and history."""
 
 import functools
+import os
 from collections.abc import Sequence
 
 from pydantic import Field
@@ -9,7 +10,7 @@ from ...errors import Refusal
 from ...receipts.plan import Word
 from ...receipts.record import Record
 from ...sandbox.git import PLAIN_DIFF, Git, GitFailed
-from ..text import plural
+from ..text import is_binary, plural
 from . import structure
 from .toolbox import Tool
 from .workspace import Workspace
@@ -74,10 +75,14 @@ def _page(name: str, text: str, paging: _Paged, most: int) -> str:
     return "\n".join(shown + more)
 
 
+def _describe_binary(name: str, data: bytes) -> str:
+    return f"{name} is a binary file of {len(data):,} bytes."
+
+
 def _read_file(workspace: Workspace, arguments: ReadFile) -> str:
     data = workspace.read(arguments.path)
-    if b"\0" in data[:8000]:
-        return f"{arguments.path} is a binary file of {len(data):,} bytes."
+    if is_binary(data):
+        return _describe_binary(arguments.path, data)
     return _page(arguments.path, data.decode(errors="replace"), arguments, workspace.output_chars)
 
 
@@ -98,9 +103,15 @@ def _grep(git: Git, pattern: str, *options: str) -> list[str]:
 
 def _search(workspace: Workspace, arguments: Search) -> str:
     path = workspace.locate(arguments.path)
-    if not (workspace.copy.root / path).exists():
+    if not os.path.exists(workspace.copy.root / path):
         raise Refusal(f"There is no {arguments.path}. `path` takes a file or folder, not a glob.")
-    return workspace.preview("\n".join(_grep(workspace.listing(), arguments.pattern, "-I", "--", path))) or "No match."
+    options = ["-I"]
+    if not (workspace.copy.root / path).is_dir():  # a file that is named is searched, even if ignored or `-diff`
+        if is_binary(data := workspace.read(path)):
+            return _describe_binary(arguments.path, data)
+        options = ["--no-index", "-a"]
+    found = _grep(workspace.listing(), arguments.pattern, *options, "--", path)
+    return workspace.preview("\n".join(found)) or "No match."
 
 
 def _read_output(workspace: Workspace, arguments: ReadOutput) -> str:

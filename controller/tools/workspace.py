@@ -14,7 +14,7 @@ from ...sandbox.pool import Pool
 from ...sandbox.spec import Layout
 from ...sandbox.working_copy import WorkingCopy
 from ..background import in_background
-from ..text import clip
+from ..text import clip, is_binary
 
 
 class Workspace:
@@ -112,7 +112,7 @@ class Workspace:
         """Text for the model: whole if it is short, else its head and tail and the ID of the saved whole."""
         most = most or self.output_chars
         data = output.encode(errors="backslashreplace") if isinstance(output, str) else output
-        if b"\0" in data[:8000] and len(data) > 200:
+        if is_binary(data) and len(data) > 200:
             return f"[binary output, {len(data):,} bytes cut; output id: {self.outputs.keep(data)}]"
         text = data.decode(errors="replace")
         if len(text) <= most:

@@ -51,7 +51,7 @@ class FileWriter:
 
     def _writable(self, path: str) -> str:
         name = self._workspace.locate(path)
-        self._scope.require([name])
+        self._scope.require([name], changed=False)
         if any(f"{name}/".startswith(f"{point}/") for point in self._workspace.copy.mount_points):
             raise Refusal(f"{name} is in a shared or cache folder, which is never committed.")
         self._workspace.touched()
@@ -78,6 +78,8 @@ class FileWriter:
         if last.lower() in ("", ".", "..", ".git") or arguments.path.rstrip("/") == files.WORKSPACE:
             raise Refusal("Name one file or folder to restore.")
         name = os.path.normpath(f"{self._workspace.locate(folder or '.')}/{last}")
+        if files.too_long(name) or "\0" in name:
+            raise Refusal("No file can have that name.")
         self._workspace.touched()
         self._workspace.copy.restore([name])
         return f"{name} is as it was before your work."

@@ -66,5 +66,5 @@ def _activity(event: Requested | CallStarted | CheckStarted) -> str:
 def json_event(event: Event) -> dict[str, object]:
     shown = event.model_dump(mode="json", exclude={"native", "shared", "setup", "witness"})
     if isinstance(event, StateChanged):
-        shown["usage"]["tokens"] = event.usage.tokens.shown()
+        shown["usage"] |= {"tokens": event.usage.tokens.shown(), "rows": len(event.usage.rows)}
     return {"schema": EVENT_SCHEMA, **shown}

@@ -32,6 +32,8 @@ def show_proposal(screen: Screen, draft: Draft, ground: Ground) -> None:
     screen.heading("Planning diff")
     screen.diff(plan.diff or "  none")
     screen.heading("Rows")
+    if not rows:
+        screen.show("  none")
     for milestone in proposal.milestones:
         for row in milestone.rows:
             _show_row(screen, draft, ground, milestone, row)
@@ -41,6 +43,8 @@ def show_proposal(screen: Screen, draft: Draft, ground: Ground) -> None:
         for wanted in milestone.manual_evidence:
             screen.show(f"  {milestone.id} will wait for your evidence: {one_line(wanted)}")
     screen.heading("Checks")
+    if not proposal.checks:
+        screen.show("  none")
     if proposal.prepare:
         screen.show(f"  first, to prepare: {_command(proposal.prepare)}", wrap=False)
     for check in proposal.checks:

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import select
 import shutil
 import sys
 import termios
@@ -16,6 +17,7 @@ from ..text import visible
 if TYPE_CHECKING:
     from rich.live import Live
 
+PASTE_SECONDS = 0.05
 STYLES = {"bold": "1", "dim": "2", "red": "31", "green": "32", "yellow": "33", "cyan": "36"}
 DIFF_STYLES = (("diff ", "bold"), ("index ", "dim"), ("+", "green"), ("-", "red"), ("@@", "cyan"))
 
@@ -102,8 +104,21 @@ class Screen:
             with contextlib.suppress(OSError):
                 live.stop()
 
+    def drop_typed_ahead(self) -> None:
+        """What was typed before a question appeared is no answer to it."""
+        if self.interactive:
+            termios.tcflush(sys.stdin, termios.TCIFLUSH)
+
     def read(self, prompt: str) -> str | None:
-        """One line, or None at the end of input."""
+        """One line, or on a terminal all the lines of one paste. None at the end of input."""
+        text = self._line(prompt)
+        while text is not None and self.interactive and select.select([sys.stdin], [], [], PASTE_SECONDS)[0]:
+            if (more := self._line("")) is None:
+                break
+            text += f"\n{more}"
+        return text
+
+    def _line(self, prompt: str) -> str | None:
         self.end_live()
         if self.interactive and sys.stdout.isatty():
             import readline  # noqa: F401 - importing it gives `input` line editing
@@ -113,22 +128,21 @@ class Screen:
             except EOFError:
                 print()
                 return None
+            except KeyboardInterrupt:
+                print()
+                raise
         print(prompt, end="" if self.interactive else "\n", file=sys.stderr, flush=True)
         line = sys.stdin.readline()
         return line.removesuffix("\n").removesuffix("\r") if line else None
 
     def ask(self, prompt: str, mend: str = "") -> str:
-        if (line := self.read(prompt)) is None:
-            mend = mend or "Without a terminal, use `tabilet plan`, then `tabilet run --approve DIGEST`."
-            raise Stop(Exit.USAGE, "The input ended before an answer.", mend)
-        return line
+        return _answered(self.read(prompt), mend)
 
     def choose(self, prompt: str, words: Sequence[str], mend: str = "") -> str:
-        """Exactly one of these words. What was typed before the question appeared does not count."""
+        """Exactly one of these words."""
         self.end_live()
-        if self.interactive:
-            termios.tcflush(sys.stdin, termios.TCIFLUSH)
-        while (line := self.ask(prompt, mend)) not in words:
+        self.drop_typed_ahead()
+        while (line := _answered(self._line(prompt), mend)) not in words:
             self.note(f"Type exactly one of: {', '.join(words)}.")
         return line
 
@@ -140,6 +154,15 @@ class Screen:
             self.show("Cancelled. Nothing was changed.")
             return False
         return True
+
+
+def _answered(text: str | None, mend: str) -> str:
+    if text is None:
+        mend = (
+            mend or "Nothing was changed. To work unattended, use `tabilet plan`, then `tabilet run --approve DIGEST`."
+        )
+        raise Stop(Exit.USAGE, "The input ended before an answer.", mend)
+    return text
 
 
 def _wrapped(line: str) -> list[str]:

@@ -20,7 +20,7 @@ def show_summary(screen: Screen, receipt: Receipt) -> None:
                 f"  Review of {milestone.id}: {verdict} at iteration {review.iteration} ({review.source} evidence)"
             )
         if receipt.state == "completed" and not receipt.closed(milestone.id):
-            screen.show(f"  {milestone.id} stays open.")
+            screen.show(f"  This horizon did not close {milestone.id}.")
     for evidence in receipt.evidence:
         screen.show(
             f"  {evidence.kind.replace('_', ' ').capitalize()}, from {one_line(evidence.by)}: {one_line(evidence.text)}"
@@ -31,4 +31,4 @@ def show_summary(screen: Screen, receipt: Receipt) -> None:
     if receipt.stopped:
         screen.stopped(receipt.stopped.reason, receipt.stopped.mend, receipt.command(receipt.stopped.then))
     else:
-        screen.show(f"Next: {receipt.command('report')}", "bold", wrap=False)
+        screen.show(f"Next: {receipt.command('status' if receipt.open else 'report')}", "bold", wrap=False)

@@ -37,6 +37,8 @@ def short_totals(tokens: Tokens) -> str:
 
 
 def usage_line(usage: Usage) -> str:
+    if not usage.provider_attempts:
+        return "no request to the model"
     cost = f"; ${usage.cost_usd:.4f}" if usage.cost_usd else ""
     turns = plural(sum(usage.turns.values()), "turn")
     return f"{turns}, {plural(usage.provider_attempts, 'provider attempt')}; {token_totals(usage.tokens)}{cost}"
@@ -78,7 +80,7 @@ def event_line(event: Event) -> tuple[str, str] | None:
             )
         case RequestFailed():
             return f"  attempt failed: {event.reason}", "yellow"
-        case Recovered() if event.text != "interview":
+        case Recovered() if event.text not in ("interview", "amend"):
             return f"recovered by the user: {event.text}", "yellow"
         case Notice():
             return event.text, "yellow"

@@ -55,7 +55,7 @@ jobs:
       - name: Prepare
         run: |
           pipx install "$TABILET_SOURCE"
-          git switch -C tabilet
+          git switch -C tabilet-work
           git config user.name Tabilet
           git config user.email tabilet@example.invalid
           mkdir ../plan
@@ -99,7 +99,7 @@ jobs:
       - name: Prepare
         run: |
           pipx install "$TABILET_SOURCE"
-          git switch -C tabilet
+          git switch -C tabilet-work
           git config user.name Tabilet
           git config user.email tabilet@example.invalid
           mkdir ../result
@@ -114,7 +114,7 @@ jobs:
         run: |
           tail -n 40 ../result/progress.txt | sed 's/^/    /' >> "$GITHUB_STEP_SUMMARY"
           if [ "$(git rev-parse HEAD)" != "$BASE" ]; then
-            git bundle create ../result/commits.bundle tabilet --glob='refs/tabilet/*' "^$BASE"
+            git bundle create ../result/commits.bundle tabilet-work --glob='refs/tabilet/*' "^$BASE"
             tabilet report --out ../result/report.html
           fi
       - uses: actions/upload-artifact@v4

@@ -168,7 +168,7 @@ def test_next_runs_part_of_a_milestone_in_the_older_layout_and_keeps_every_other
     files = {path.removeprefix("tabilet/"): text for path, text in (FILES | {STATUS: before}).items()}
     project = make_project(files)
     project.script(story(plan=propose("one", files=[])))
-    assert "M01 stays open" in project.chat(operation="next").stdout
+    assert "did not close M01" in project.chat(operation="next").stdout
     assert project.subjects() == ["Add one"]
     assert project.text("memory-bank/status-M01.md") == before.replace("[ ]", "[+]", 1)
 

@@ -70,7 +70,7 @@ FAULTS = {
     "has no row 'one'": pending("M02", "one"),
     "is completed, so it cannot run": pending("M01", "zero"),
     "depends on M02/two": pending("M02", "late", "two"),
-    "late stay open": pending("M02", "two", retire=True),
+    "with late open": pending("M02", "two", retire=True),
     "listed twice": pending("M02", "two", "two"),
     "must be relative": proposal(row("one", paths=["/etc/*"])),
     "cannot reach into .git": proposal(row("one", paths=[".git/hooks/*"])),

@@ -15,6 +15,7 @@ from tabilet.controller.model.meter import Meter
 from tabilet.controller.providers.prices import find_price
 from tabilet.controller.providers.provider import Provider
 from tabilet.controller.providers.settings import Settings, read_settings
+from tabilet.controller.providers.wire import Request
 from tabilet.controller.tools.toolbox import Tool, Toolbox
 from tabilet.controller.tools.writing import Run
 from tabilet.errors import Stop
@@ -272,3 +273,28 @@ def test_prices_come_from_the_user_or_the_list():
     assert find_price(Settings(model="gpt-4o"))(tokens) == pytest.approx(3.0)
     with pytest.raises(Stop, match="cannot be measured"):
         find_price(Settings(model="gpt-4o", api_base="http://127.0.0.1:1/v1"))
+
+
+@pytest.mark.parametrize("hang_up", [True, False])
+def test_a_whole_chat_reply_stands_whatever_the_connection_does_next(talk, hang_up):
+    assert talk([RUN | {"headers": {"Content-Length": 10**6}, "hang_up": hang_up}, DONE], LLM_STALL_TIMEOUT=5) == "end"
+    assert talk.usage.provider_attempts == 2
+
+
+def test_a_web_page_in_place_of_a_stream_points_to_the_address(talk):
+    with pytest.raises(Stop, match="answered with a web page") as stopped:
+        talk([{"stream": "<html>", "headers": {"Content-Type": "text/html"}}], LLM_MAX_RETRIES=0)
+    assert "--api-base" in stopped.value.mend
+
+
+def test_a_query_in_the_api_base_stays_a_query(at_home):
+    model = at_home.serve({"k": [DONE]})
+    wire = Provider(Settings(model="m", api_base=f"{model.address}/v1?api-version=preview")).wire
+    wire.ask(Request("k", 0, "", [], wire.user("Conversation: k"), 10, ""), lambda: None)
+    assert model.seen[0].path == "/v1/chat/completions?api-version=preview"
+
+
+def test_a_client_that_cannot_be_set_up_names_the_variables(talk):
+    with pytest.raises(Stop, match="cannot be set up") as stopped:
+        talk([DONE], SSL_CERT_FILE="/absent.pem")
+    assert "SSL_CERT_FILE" in stopped.value.mend

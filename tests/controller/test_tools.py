@@ -38,6 +38,23 @@ def tool(image, at_home):
         yield bound
 
 
+def test_a_path_that_cannot_exist_is_the_models_fault(tool):
+    calls = {"search": {"pattern": "a"}, "write_file": {"content": ""}, "restore_file": {}, "list_files": {}}
+    for name, more in calls.items():
+        for path in ("dir/" + "é" * 200, "dir/" * 2000 + "a", "dir/a\0"):
+            assert tool(name, path=path, **more).startswith("Error: "), (name, path)
+
+
+def test_a_named_file_is_searched_whatever_git_thinks_of_it(tool):
+    tool.workspace.mount([], [])
+    tool("run", command="mkdir out; echo needle | tee out/log.txt > a.lock; echo '*.lock -diff' > .gitattributes")
+    assert [tool("search", pattern="needle", path=path) for path in ("out/log.txt", "a.lock", "image.bin")] == [
+        "out/log.txt:1:needle",
+        "a.lock:1:needle",
+        "image.bin is a binary file of 7 bytes.",
+    ]
+
+
 def test_edits_keep_line_ends_the_mark_the_mode_and_foreign_bytes(tool):
     (tool.root / "dos.txt").chmod(0o755)
     assert tool("edit_file", path="/workspace/dos.txt", old="one\ntwo", new="1\n1.5\n2") == "Edited dos.txt."

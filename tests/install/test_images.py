@@ -9,6 +9,7 @@ import pytest
 
 from support.project import IMAGE
 from support.story import FILES, FINISH, propose, put, row, story, turn
+from tabilet.errors import Stop
 from tabilet.install.image_build import make_recipe, tag_for
 from tabilet.install.stacks import detect_stack, suggested_checks
 
@@ -24,25 +25,73 @@ base = ["pytest"]
 """
 
 
-def test_a_python_build_gets_third_party_requirements_and_nothing_else(tmp_path):
-    files = {
-        "pyproject.toml": PYPROJECT,
-        "requirements-dev.txt": "\ufeff-e .[test]\r\nidna\r\n",
-        "setup.py": "",
-        ".env": "secret",
-    }
+def recipe_for(folder, files):
     for name, text in files.items():
-        (tmp_path / name).write_text(text)
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text)
+    return make_recipe(folder, None, None, None, None)
+
+
+def test_a_python_build_gets_third_party_requirements_and_nothing_else(tmp_path):
     (tmp_path / "requirements.txt").symlink_to(".env")
-    recipe = make_recipe(tmp_path, None, None, None, None)
-    assert sorted(recipe.context) == ["requirements-dev.txt", "tabilet-prepare.sh", "tabilet-requirements.txt"]
-    assert sorted(recipe.context["tabilet-requirements.txt"].decode().splitlines()) == [
-        "-r requirements-dev.txt",
-        "inflection",
-        "pytest",
-        "six",
-    ]
+    files = {"pyproject.toml": PYPROJECT, "requirements-dev.txt": "\ufeff-e .[test]\r\nidna\r\n", ".env": "secret"}
+    recipe = recipe_for(tmp_path, files | {"setup.py": ""})
+    assert [name for name in recipe.context if not name.startswith("tabilet-")] == ["requirements-dev.txt"]
+    listed = recipe.context["tabilet-requirements.txt"].decode().splitlines()
+    assert sorted(listed) == ["-r requirements-dev.txt", "inflection", "pytest", "six"]
     assert (recipe.context["requirements-dev.txt"], recipe.arguments["PROJECT"]) == (b"idna\n", "my-numbers")
+
+
+POETRY = """
+[tool.poetry.dependencies]
+python = "^3.11"
+a = "^0.4.2"
+b = { version = "~1.2", extras = ["x"] }
+c = "^2 || ^3"
+mine = { path = "../mine" }
+[tool.poetry.dev-dependencies]
+d = "1.0.*"
+"""
+DECLARATIONS = [
+    ({"pyproject.toml": POETRY}, ["a>=0.4.2,<0.5", "b[x]>=1.2,<1.3", "c", "d==1.0.*"], ["mine"]),
+    ({"pyproject.toml": 'project.dependencies = ["My_Core", "a"]\ntool.uv = { dev-dependencies = ["b"], sources.my-core.workspace = true }'}, ["a", "b"], ["My_Core"]),
+    ({"setup.cfg": "[options]\ninstall_requires = file: requirements.in", "requirements.in": "a"}, ["-r requirements.in"], []),
+    ({"pyproject.toml": 'project.dynamic = ["dependencies"]\ntool.setuptools.dynamic.dependencies.file = ["needs.list"]'}, [], ["needs.list"]),
+    ({"requirements/common.txt": "a", "requirements/docs.txt": "b"}, ["-r requirements/common.txt"], ["requirements/docs.txt"]),
+    ({"requirements.txt": "-e .[all]\n./sub", "pyproject.toml": 'project.optional-dependencies.all = ["a"]'}, ["-r requirements.txt", "a"], ["./sub"]),
+]  # fmt: skip
+
+
+@pytest.mark.parametrize(("files", "installs", "left_out"), DECLARATIONS)
+def test_each_declared_dependency_is_installed_or_named_as_left_out(tmp_path, files, installs, left_out):
+    recipe = recipe_for(tmp_path, files)
+    assert (recipe.installs, [text.split(",")[0] for text in recipe.left_out]) == (installs, left_out)
+
+
+def test_hashed_requirements_are_installed_by_themselves(tmp_path):
+    context = recipe_for(tmp_path, {"requirements.txt": "a==1 --hash=sha256:00", "conftest.py": ""}).context
+    assert (context["tabilet-hashed.txt"], context["tabilet-requirements.txt"]) == (
+        b"-r requirements.txt\n",
+        b"pytest\n",
+    )
+
+
+@pytest.mark.parametrize(
+    ("files", "cause"),
+    [
+        ({"setup.cfg": "no section"}, "setup.cfg cannot be read"),
+        ({"pyproject.toml": 'tool.uv.index = [{ url = "https://index.invalid" }]'}, "index of its own"),
+    ],
+)
+def test_what_the_template_cannot_build_safely_is_refused(tmp_path, files, cause):
+    with pytest.raises(Stop, match=cause):
+        recipe_for(tmp_path, files)
+
+
+@pytest.mark.parametrize(("spaces", "sent"), [(["./packages/*"], True), ({"nohoist": ["a"]}, False)])
+def test_a_node_build_gets_its_workspaces_manifests(tmp_path, spaces, sent):
+    recipe = recipe_for(tmp_path, {"package.json": json.dumps({"workspaces": spaces}), "packages/a/package.json": "{}"})
+    assert ("packages/a/package.json" in recipe.context) == sent
 
 
 @pytest.mark.parametrize(

@@ -72,6 +72,12 @@ def test_the_status_and_both_streams_come_back(open_pool):
     assert pool.run(["absent-program"], 60, verified=True).status == 127
 
 
+def test_a_storm_of_orphans_ends_no_command_early(open_pool):
+    pool, storm = open_pool(), "for i in $(seq 300); do (true &); done; echo File too large"
+    results = [pool.sh(storm, verified=True) for _ in range(8)]
+    assert {(result.status, result.output, result.cause) for result in results} == {(0, b"File too large\n", "")}
+
+
 RUNAWAYS = {
     "echo so far; sleep 999": "timed out",
     "echo so far; kill -9 -1; kill -STOP 1; sleep 999": "timed out",

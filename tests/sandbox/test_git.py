@@ -32,6 +32,7 @@ SHAPES = {
     "is a submodule": lambda p: p.git("update-index", "--add", "--cacheinfo", f"160000,{p.start_commit},sub"),
     "Git filter 'tidy'": used_filter,
     "which a commit could change": lambda p: p.git("config", "include.path", "../team.gitconfig"),
+    "treeless": lambda p: p.git("config", "remote.origin.partialCloneFilter", "tree:0"),
     "merge is under way": lambda p: p.write({".git/MERGE_HEAD": p.start_commit}),
     "rebase is under way": lambda p: p.write({".git/rebase-merge/head-name": ""}),
     "detached": lambda p: p.git("switch", "-q", "--detach"),
@@ -70,10 +71,10 @@ def test_only_an_ignored_real_folder_without_sockets_can_be_shared(at_home):
     (at_home.root / "vendor/link").symlink_to(at_home.home)
     os.mkfifo(at_home.root / "out/pipe")
     repository = Repository(at_home.root)
-    assert repository.check_share(f"{at_home.root}/vendor/") == "vendor"
+    assert repository.check_shares([f"{at_home.root}/vendor/", "vendor"]) == ["vendor"]
     for refused in ("plain", "tabilet", ".", "..", ".git", "vendor/link", "vendor/a", "missing", "out"):
         with pytest.raises(Stop, match="Cannot share"):
-            repository.check_share(refused)
+            repository.check_shares([refused])
 
 
 def commit_in(copy, files):

@@ -123,9 +123,8 @@ class _Handler(BaseHTTPRequestHandler):
         calls = [
             (f"c{seen.turn}x{n}", c["name"], json.dumps(c["arguments"])) for n, c in enumerate(reply.get("calls", []))
         ]
-        events = list(
-            ENCODERS[self.path.rpartition("/")[2]](reply.get("text", ""), calls, reply.get("tokens", (100, 10)))
-        )
+        wire = self.path.partition("?")[0].rpartition("/")[2]
+        events = list(ENCODERS[wire](reply.get("text", ""), calls, reply.get("tokens", (100, 10))))
         if "hang_after" in reply:
             if reply["hang_after"]:
                 self._send(200, frames(*events[: reply["hang_after"]]), {"Content-Length": 10**6})
@@ -136,8 +135,10 @@ class _Handler(BaseHTTPRequestHandler):
         if not seen.body.get("stream"):  # as the benchmark's rival asks
             return self._send(200, json.dumps(whole_completion(calls)), {"Content-Type": "application/json"})
         stream = reply.get("stream") or frames(*events[: -1 if reply.get("cut") else None])
-        done = "data: [DONE]\n\n" * (self.path.endswith("completions") and not reply.get("cut"))
-        return self._send(200, stream + done, {"Content-Type": "text/event-stream"})
+        done = "data: [DONE]\n\n" * (wire == "completions" and not reply.get("cut"))
+        self._send(200, stream + done, {"Content-Type": "text/event-stream"} | reply.get("headers", {}))
+        self.close_connection |= reply.get("hang_up", False)
+        return None
 
 
 class Model(ThreadingHTTPServer):
