@@ -139,7 +139,8 @@ def build(engine: Engine, recipe: Recipe, network: str | None, say: Callable[[st
         for step in steps:
             if "error" in step:
                 mend = "If a download failed, try `--network host`, `--ca-bundle FILE`, or a local image as `--base`."
-                raise Stop(Exit.SETUP, f"The build failed: {step['error']}", mend)
+                cause = re.sub(r"^The command '.*' returned", "a step above returned", step["error"])
+                raise Stop(Exit.SETUP, f"The build failed: {cause}", mend)
             line = re.sub(r"\x1b\[\d*m", "", step.get("stream", "")).rstrip()
             if line and not line.startswith((" --->", "Removing intermediate")):
                 say(line)
