@@ -77,7 +77,7 @@ def check_out(path: Path, what: str, signature: bytes) -> None:
         raise Stop(Exit.USAGE, f"The {what} cannot be written to {path}.", "Name a file in a folder that exists.")
     if path.is_file():
         with path.open("rb") as file:
-            if (start := file.read(400)) and signature not in start:
+            if (start := file.read(32 << 20)) and signature not in start:
                 raise Stop(Exit.USAGE, f"{path} exists, and is not a {what}.", "Name another file, or delete that one.")
 
 

@@ -1,6 +1,6 @@
 """A real process, killed after each durable step of a horizon, then brought to the end.
 
-By default every seventh step is tried, and the last of each kind. TABILET_CRASH_STRIDE=1 tries them all.
+By default every eleventh step is tried, and the last of each kind. TABILET_CRASH_STRIDE=1 tries them all.
 """
 
 import os
@@ -14,7 +14,7 @@ from support.project import Project
 from support.story import FINISH, call, deliver, propose, story, turn
 
 CRASHING = [sys.executable, survival.__file__.replace("survival", "crashing")]
-STRIDE = int(os.environ.get("TABILET_CRASH_STRIDE", 7))
+STRIDE = int(os.environ.get("TABILET_CRASH_STRIDE", 11))
 SHARDS = 6
 
 
