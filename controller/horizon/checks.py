@@ -158,15 +158,14 @@ def run_red(horizon: Horizon, tree: str, names: Sequence[str]) -> list[CheckRun]
     if not prepare and (failed := [run for run in earlier if run and not run.passed]):
         return failed
     workspace = horizon.workspace
-    second = workspace.second_checkout()
-    layout = replace(workspace.pool.layout, tree=second.root, keep_caches=False)
-    second.mount_points = layout.mount_points
 
     def attempt(pool: Pool, check: Check, phase: Phase) -> CheckRun:
         return _recorded(horizon, check, phase, tree, "", lambda seconds: pool.run(check.argv, seconds, verified=True))
 
     for check in checks:
-        second.force_to(tree)
+        second = workspace.red_copy.holding(tree)
+        layout = replace(workspace.pool.layout, tree=second.root, keep_caches=False)
+        second.mount_points = layout.mount_points
         second.restore_mount_points()
         with closing(Pool(workspace.engine, workspace.image, layout, size=1)) as pool:
             # Where `prepare` compiles the tests, its failure is part of the red, and so of the evidence.

@@ -84,8 +84,7 @@ class Gate:
             if self.must_change and not candidate.work_paths:
                 text = "No file has changed, so there is nothing to commit. Do the task, or call block and say why not."
                 raise Refusal(text, "gate", "changed no file")
-            green = self._green(candidate)
-            return Verified(candidate, self._red(candidate) + green)
+            return Verified(candidate, self._red_and_green(candidate) if self.tests else self._green(candidate))
         except Refusal as refusal:
             refusal.gate_failure = hashlib.sha256(ascii((refusal.reason, state or refusal.text)).encode()).hexdigest()
             raise
@@ -101,13 +100,13 @@ class Gate:
             raise Refusal(text, "check", f"failed the check {failed[0].name}")
         return runs
 
-    def _red(self, candidate: Candidate) -> list[CheckRun]:
-        if not self.tests:
-            return []
+    def _red_and_green(self, candidate: Candidate) -> list[CheckRun]:
         copy, head = self.horizon.workspace.copy, self.horizon.receipt.head
         tests = [change for change in copy.git.changes(head, candidate.work_tree) if covers(self.tests, change.path)]
-        runs = run_red(self.horizon, copy.tree_with_changes(head, tests), self.checks)
-        if not runs:
+        tests_alone = copy.tree_with_changes(head, tests)
+        self.horizon.workspace.red_copy.expect(tests_alone)
+        green = self._green(candidate)
+        if not (red := run_red(self.horizon, tests_alone, self.checks)):
             named = ", ".join(change.path for change in tests) or "none has changed"
             raise Refusal(
                 f"The checks pass with your tests alone ({named}), without the rest of your change, so the tests do "
@@ -115,4 +114,4 @@ class Gate:
                 "red",
                 "wrote tests that pass without the change",
             )
-        return runs
+        return red + green

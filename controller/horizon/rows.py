@@ -79,8 +79,8 @@ def run_row(horizon: Horizon, milestone: PlannedMilestone, planned: PlannedRow) 
         )
 
     gate = Gate(horizon, planned.scope, planned.checks, planned.tests, bool(planned.scope), host_files)
-    if planned.tests:
-        horizon.workspace.warm_second_checkout(horizon.receipt.head)
+    if planned.tests and horizon.receipt.head:
+        horizon.workspace.red_copy.expect(horizon.receipt.head)
     outcome = work(horizon, key, gate, task)
     facts = {"milestone": milestone.id, "item": planned.item, "conversation": key}
     if isinstance(outcome, Block):

@@ -2,19 +2,17 @@
 
 import threading
 from collections.abc import Sequence
-from concurrent.futures import Future, wait
 
 from ...receipts.outputs import Outputs
 from ...sandbox import files
-from ...sandbox.checkout import Checkout
 from ...sandbox.container import Result
 from ...sandbox.engine import Engine, Image
 from ...sandbox.git import Git
 from ...sandbox.pool import Pool
 from ...sandbox.spec import Layout
 from ...sandbox.working_copy import WorkingCopy
-from ..background import in_background
 from ..text import clip, is_binary
+from .red_copy import RedCopy
 
 
 class Workspace:
@@ -25,8 +23,7 @@ class Workspace:
         self._lock = threading.Lock()
         self._listing: Git | None = None
         self._pool: Pool | None = None
-        self._warming: Future[None] | None = None
-        self._second_is_wanted = threading.Event()
+        self.red_copy = RedCopy(copy)
 
     def mount(self, shares: Sequence[str], caches: Sequence[str]) -> None:
         """Choose what containers see besides the tree, and start the first of them."""
@@ -83,24 +80,6 @@ class Workspace:
     def refresh_mounts(self) -> None:
         if self.copy.restore_mount_points():
             self.pool.drain()
-
-    def warm_second_checkout(self, commit: str) -> None:
-        """Check out the second copy while the model works: on a large repository that takes seconds."""
-        second = self.second_checkout()
-        self._second_is_wanted.clear()
-
-        def warm() -> None:
-            second.force_to(commit)
-            if not self._second_is_wanted.wait(1):
-                second.refresh_index()
-
-        self._warming = in_background(warm) if commit else None
-
-    def second_checkout(self) -> Checkout:
-        self._second_is_wanted.set()
-        if self._warming:
-            wait([self._warming])
-        return self._copy.second_checkout()
 
     def locate(self, path: str) -> str:
         return files.locate(self.copy.root, path)

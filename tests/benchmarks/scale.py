@@ -100,7 +100,9 @@ def repository(folder, count):
         ],
     )
     # A model takes seconds over a row, and the host uses them.
-    project.serve(story([*looks, deliver("one"), FINISH], plan), delay=2)
+    project.serve(
+        story([*looks, deliver("one"), FINISH], plan, others={"row M01/four": [deliver("four"), FINISH]}), delay=2
+    )
     project.git("gc", "-q")
     time.sleep(1)
     project.git("status")  # so that Git's own index is fresh
