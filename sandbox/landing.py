@@ -39,45 +39,34 @@ def has_landed(repository: Repository, branch: str, commit: str) -> bool:
 def land(repository: Repository, source: Git, branch: str, old: str, new: str) -> None:
     """Move `branch` from `old` to `new`, never over anything of the user's."""
     repository.reload()
-    git, ref = repository.git, f"refs/heads/{branch}"
-    if repository.tip(branch) != old:
-        raise branch_moved(branch)
-    git.receive(source, new, known=old)
-    current = repository.branch()
-    if (operation := repository.operation()) and current in (branch, ""):
-        raise _in_the_way(f"a {operation} is under way.", "Finish or abort it.")
-    try:
-        if current == branch:
-            _refuse_to_cover(repository, git.changes(old, new))
-            _patiently(git, "merge", "--quiet", "--ff-only", "--no-overwrite-ignore", "--no-stat", new)
-        elif f"branch {ref}" in git.line("worktree", "list", "--porcelain").splitlines():
-            raise _in_the_way(
-                f"{branch} is checked out in another worktree.", "Switch that worktree to another branch."
-            )
-        else:
-            _patiently(git, "update-ref", "-m", "tabilet: land", ref, new, old)
-    except GitFailed as failure:
-        if repository.tip(branch) != old:
-            raise branch_moved(branch) from failure
-        mend = "End that Git command." if _is_locked(failure) else "Commit, stash or move what is in the way."
-        raise _in_the_way(failure.said, mend) from failure
-
-
-def _is_locked(failure: GitFailed) -> bool:
-    return ".lock': File exists" in failure.said
-
-
-def _patiently(git: Git, *command: str) -> None:
-    """The user's own Git commands, and their editor's, hold locks for a moment."""
     deadline = time.monotonic() + PATIENCE_SECONDS
     while True:
+        if repository.tip(branch) != old:
+            raise branch_moved(branch)
+        repository.git.receive(source, new, known=old)
         try:
-            git.run(*command)
-            return
+            return _move(repository, branch, old, new)
         except GitFailed as failure:
-            if not _is_locked(failure) or time.monotonic() > deadline:
-                raise
-        time.sleep(0.1)
+            # The user's own Git holds a lock for a moment, and may be switching branch: each try looks afresh.
+            if (locked := ".lock': File exists" in failure.said) and time.monotonic() < deadline:
+                time.sleep(0.1)
+            else:
+                mend = "End that Git command." if locked else "Commit, stash or move what is in the way."
+                moved = repository.tip(branch) != old
+                raise (branch_moved(branch) if moved else _in_the_way(failure.said, mend)) from failure
+
+
+def _move(repository: Repository, branch: str, old: str, new: str) -> None:
+    git, ref, current = repository.git, f"refs/heads/{branch}", repository.branch()
+    if (operation := repository.operation()) and current in (branch, ""):
+        raise _in_the_way(f"a {operation} is under way.", "Finish or abort it.")
+    if current == branch:
+        _refuse_to_cover(repository, git.changes(old, new))
+        git.run("merge", "--quiet", "--ff-only", "--no-overwrite-ignore", "--no-stat", new)
+    elif f"branch {ref}" in git.line("worktree", "list", "--porcelain").splitlines():
+        raise _in_the_way(f"{branch} is checked out in another worktree.", "Switch that worktree to another branch.")
+    else:
+        git.run("update-ref", "-m", "tabilet: land", ref, new, old)
 
 
 def _refuse_to_cover(repository: Repository, changes: list[Change]) -> None:

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from types import SimpleNamespace
 
 import pytest
 
@@ -205,3 +206,17 @@ def test_a_half_finished_landing_is_completed_unless_a_file_is_the_users(at_home
     landing.finish_interrupted(copy.repository, "main", old, new)
     landing.land(copy.repository, copy.git, "main", old, new)
     assert (at_home.git("rev-parse", "main"), at_home.git("status", "--porcelain")) == (new, "")
+
+
+def test_a_landing_that_waited_for_a_lock_looks_at_head_again(at_home, monkeypatch):
+    copy, old, lock = copy_of(at_home), at_home.start_commit, at_home.root / ".git/index.lock"
+    new = copy.commit(copy.tree_with_files(old, {"one.py": b"1\n"}), old, "Add one\n")
+
+    def finish_switching(_seconds):
+        lock.unlink()
+        at_home.git("switch", "-qc", "mine")
+
+    lock.touch()
+    monkeypatch.setattr(landing, "time", SimpleNamespace(monotonic=lambda: 0, sleep=finish_switching))
+    landing.land(copy.repository, copy.git, "main", old, new)
+    assert (at_home.git("rev-parse", "main"), at_home.git("rev-parse", "mine")) == (new, old)
