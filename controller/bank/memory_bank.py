@@ -93,21 +93,21 @@ class Bank:
             self.problems += milestone.problems
 
     def text(self, path: str, problems: list[Problem] | None = None) -> str:
-        data, line = self.files.get(path, b""), 1
+        data, line, text = self.files.get(path, b""), 1, ""
         try:
             if len(data) > FILE_BYTES:
                 fault = f"over the limit of {FILE_BYTES >> 20} MiB; split it"
             elif b"\0" in data:
                 line, fault = data[: data.index(b"\0")].count(b"\n") + 1, "holds NUL bytes; save it as UTF-8 text"
-            elif path in self.files and not data.decode("utf-8-sig").strip():
-                fault = "the file is empty; restore it from Git, or write its heading and table"
+            elif (text := data.decode()).removeprefix("\ufeff").strip() or path not in self.files:
+                return text
             else:
-                return data.decode()
+                fault = "the file is empty; restore it from Git, or write its heading and table"
         except UnicodeDecodeError as error:
             line, fault = data[: error.start].count(b"\n") + 1, "not UTF-8; save the file as UTF-8"
         if problems is not None:
             problems.append(Problem(path, line, fault))
-        return ""
+        return text
 
     def _status_file(self, path: str) -> StatusFile:
         unreadable: list[Problem] = []

@@ -253,3 +253,10 @@ def test_retirement_keeps_both_sources_whole_and_links_the_history_once():
         )
     )
     assert (Bank(files).retired, Bank(files).problems) == ({"M01": "completed", "M02": "completed"}, [])
+
+
+def test_a_blank_history_index_does_not_stop_a_retirement():
+    index = "tabilet/docs/history/index.md"
+    bank = bank_of(status("M01", ("A", "+", "")) | {index: "\n"})
+    files = retire(bank, "M01", date="2027-01-01", evidence="0" * 40, verification="Checked.", consolidated=[])
+    assert b"| M01 | completed |" in files[index]
