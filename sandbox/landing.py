@@ -79,13 +79,12 @@ def _refuse_to_cover(repository: Repository, changes: list[Change]) -> None:
 
 
 def _git_at_work(root: Path) -> bool:
-    for process in psutil.process_iter(["name", "cwd", "status"]):
-        name, folder = process.info["name"] or "", process.info["cwd"]
-        if name.startswith("git") and folder and Path(folder).is_relative_to(root):
-            with contextlib.suppress(psutil.Error):
-                # A pager or a `cat-file --batch` of an editor's may live for hours, and holds no lock.
-                if not {"cat-file", "log", "fsmonitor--daemon"} & set(process.cmdline()):
-                    return True
+    for process in psutil.process_iter():
+        with contextlib.suppress(psutil.Error, OSError):
+            here = process.name().startswith("git") and Path(process.cwd()).is_relative_to(root)
+            # A pager or a `cat-file --batch` of an editor's may live for hours, and holds no lock.
+            if here and not {"cat-file", "log", "fsmonitor--daemon"} & set(process.cmdline()):
+                return True
     return False
 
 

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 from types import SimpleNamespace
 
 import pytest
@@ -220,3 +221,11 @@ def test_a_landing_that_waited_for_a_lock_looks_at_head_again(at_home, monkeypat
     monkeypatch.setattr(landing, "time", SimpleNamespace(monotonic=lambda: 0, sleep=finish_switching))
     landing.land(copy.repository, copy.git, "main", old, new)
     assert (at_home.git("rev-parse", "main"), at_home.git("rev-parse", "mine")) == (new, old)
+
+
+def test_a_strangers_unreadable_folder_does_not_stop_a_recovery(at_home):
+    descend = "import os\nfor _ in range(30): os.mkdir('d' * 200); os.chdir('d' * 200)\nprint(flush=True); input()"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", descend], cwd=at_home.home, **pipes) as stranger:
+        stranger.stdout.readline()
+        assert not landing._git_at_work(at_home.root)
