@@ -1,6 +1,9 @@
 """The one error type that reaches a user, and the exit codes."""
 
+import errno
 from enum import IntEnum
+
+DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 
 
 class Exit(IntEnum):

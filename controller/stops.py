@@ -1,13 +1,12 @@
 """Turns every way of being stopped into a `Stop`."""
 
-import errno
 import signal
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from types import FrameType
 
-from ..errors import Exit, Refusal, Stop
+from ..errors import DISK_FULL, Exit, Refusal, Stop
 
 SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
@@ -41,7 +40,7 @@ def as_stop(error: BaseException) -> Stop:
         return Stop(Exit.INTERRUPTED, "Interrupted.")
     if isinstance(error, Refusal):
         return Stop(Exit.REVIEW, error.text, then="recover")
-    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+    if isinstance(error, OSError) and error.errno in DISK_FULL:
         return Stop(Exit.SETUP, "The disk is full.", "Free some space; `tabilet gc` removes old working copies.")
     if isinstance(error, OSError) and error.filename:
         return Stop(Exit.SETUP, f"{error.filename}: {error.strerror}.", "Mend that path or its permissions.")

@@ -37,7 +37,7 @@ class Requirements:
     """What pip must install to run and test the project, and what had to be left out."""
 
     def __init__(self, project: Path, files: dict[str, bytes]) -> None:
-        self._files, self._pyproject = files, parsed(files, "pyproject.toml")
+        self._pyproject = parsed(files, "pyproject.toml")
         self._poetry, self._uv, self._setuptools = (
             self._pyproject.get("tool", {}).get(tool, {}) for tool in ("poetry", "uv", "setuptools")
         )

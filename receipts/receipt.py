@@ -151,8 +151,7 @@ class Receipt(Record):
     def command(self, words: str) -> str:
         """A whole command line that acts on this horizon, from the words after `tabilet`."""
         verb, _, flags = words.partition(" ")
-        which = "" if verb == "status" else f"--receipt {self.id[:8]}"
-        return " ".join(filter(None, ("tabilet", verb, shlex.quote(self.project), flags, which)))
+        return " ".join(filter(None, ("tabilet", verb, shlex.quote(self.project), flags, "--receipt", self.id[:8])))
 
     def made(self, kind: CommitKind, milestone: str = "") -> list[Commit]:
         return [commit for commit in self.commits if (commit.kind, commit.milestone) == (kind, milestone)]

@@ -1,12 +1,11 @@
 """File access for tools, confined to the working copy. Callers first wait until no command is running."""
 
-import errno
 import os
 import stat
 import tempfile
 from pathlib import Path
 
-from ..errors import Refusal
+from ..errors import DISK_FULL, Refusal
 from .hazards import DEEPEST_PATH, LARGEST_FILE_BYTES
 
 WORKSPACE = "/workspace"
@@ -18,12 +17,16 @@ def too_long(path: str) -> bool:
     return len(encoded) > DEEPEST_PATH or any(len(name) > NAME_BYTES for name in encoded.split(b"/"))
 
 
+def require_possible(path: str) -> None:
+    if "\0" in path:
+        raise Refusal("A path cannot hold a NUL character.")
+    if too_long(path):
+        raise Refusal(f"A path can have at most {DEEPEST_PATH} bytes, and each name in it {NAME_BYTES}.")
+
+
 def locate(root: Path, given: str) -> str:
     """The root-relative name of the file that `given` really leads to, links resolved."""
-    if "\0" in given:
-        raise Refusal("A path cannot hold a NUL character.")
-    if too_long(given):
-        raise Refusal(f"A path can have at most {DEEPEST_PATH} bytes, and each name in it {NAME_BYTES}.")
+    require_possible(given)
     relative = given.removeprefix(f"{WORKSPACE}/") if given != WORKSPACE else "."
     real = Path(os.path.realpath(root / relative))
     if os.path.isabs(relative) or not real.is_relative_to(root):
@@ -67,6 +70,6 @@ def write_bytes(root: Path, name: str, data: bytes) -> None:
         os.chmod(draft.name, stat.S_IMODE(path.stat().st_mode) if path.exists() else 0o644)
         os.replace(draft.name, path)
     except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):  # for the user to mend, not the model
+        if error.errno in DISK_FULL:  # for the user to mend, not the model
             raise
         raise Refusal(f"Cannot write {name}: {error.strerror}.") from error

@@ -10,6 +10,7 @@ from ...sandbox.repository import Repository
 from ..cli.options import AmendFlags
 from ..horizon import amendments
 from ..horizon.ledger import Ledger
+from ..planning.terms import is_projects_own
 from ..views.proposal import show_reach
 from ..views.screen import Screen
 from .launch import stopped_horizon
@@ -45,8 +46,7 @@ def amend(project: Path, receipt_id: str | None, flags: AmendFlags, engine_socke
 
 def _require_programs(plan: Plan, folder: Path, engine_socket: str | None) -> None:
     commands = [plan.proposal.prepare, *(check.argv for check in plan.proposal.checks)]
-    # One with a relative path is the project's own, and may not exist yet.
-    programs = [argv[0] for argv in commands if argv and (argv[0].startswith("/") or "/" not in argv[0])]
+    programs = [argv[0] for argv in commands if argv and not is_projects_own(argv[0])]
     with Engine(engine_socket) as engine, empty_pool(engine, engine.image(plan.image_id), folder) as pool:
         if missing := missing_programs(pool, programs):
             cause = f"The image {plan.image} has no program {missing[0]!r}."

@@ -9,9 +9,9 @@ from ...receipts.plan import Limits, Plan, PlanFile
 from ...receipts.record import explain
 from ..bank.memory_bank import read_commit
 from ..cli.options import LaunchFlags, PlanFlags
+from ..named_files import check_out, read_json
 from ..planning.validation import Ground, validate
 from ..providers.prices import find_price
-from ..text import check_out, read_json
 from ..views.screen import Screen
 from .launch import Launch, conclude
 from .planning import check_start, prepare, propose

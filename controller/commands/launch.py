@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ...errors import Exit, Stop
 from ...install.bundles import verify_bundles
+from ...install.doctor import saved_shares
 from ...install.leftovers import PLANNING_OWNER, remove_abandoned_drafts
 from ...receipts import store
 from ...receipts.audit import Audit
@@ -77,8 +78,9 @@ class Launch(ExitStack):
         with undisturbed():
             super().__exit__(None, None, None)
 
-    def new_workspace(self, image: Image, shares: Sequence[str]) -> Workspace:
-        """A fresh working copy of the checked-out branch. Without a receipt by the end, it is removed."""
+    def new_workspace(self, image: Image, shares: Sequence[str] | None) -> Workspace:
+        """A fresh copy of the branch, with these shares or else the saved ones. Without a receipt, it is removed."""
+        shares = saved_shares(self.repository, self.saved) if shares is None else self.repository.check_shares(shares)
         verify_bundles()
         remove_abandoned_drafts()
         folder, branch = make_private(horizon_folder(str(uuid.uuid4()))), self.repository.branch()
@@ -86,14 +88,14 @@ class Launch(ExitStack):
         self.callback(lambda: None if store.receipt_path(folder.name).exists() else remove(folder))
         copy = WorkingCopy(folder, self.repository, branch)
         copy.create(self.repository.tip(branch))
-        workspace = self.workspace(copy, image, shares, ())
+        workspace = self._workspace(copy, image, shares, ())
         workspace.mark_clean()
         return workspace
 
-    def workspace(self, copy: WorkingCopy, image: Image, shares: Sequence[str], caches: Sequence[str]) -> Workspace:
+    def _workspace(self, copy: WorkingCopy, image: Image, shares: Sequence[str], caches: Sequence[str]) -> Workspace:
         workspace = Workspace(self.engine, image, copy, self.provider.settings.max_tool_output)
         self.callback(workspace.close)
-        workspace.mount(self.repository.check_shares(shares), caches)
+        workspace.mount(shares, caches)
         probe_sandbox(workspace.pool)
         self.provider.wire  # noqa: B018 - a bad script or SDK set-up must show before anything is approved
         return workspace
@@ -130,7 +132,8 @@ class Launch(ExitStack):
         if not (image := self.engine.find_image(plan.image_id)):
             amend = ledger.receipt.command(f"amend --image {shlex.quote(plan.image)}")
             raise Stop(Exit.SETUP, f"The approved image {plan.image_id} is gone.", f"Load it again, or run `{amend}`.")
-        drive(Horizon(ledger, self.workspace(copy, image, plan.shares, plan.proposal.caches), self.provider))
+        shares = self.repository.check_shares(plan.shares)
+        drive(Horizon(ledger, self._workspace(copy, image, shares, plan.proposal.caches), self.provider))
 
 
 def conclude(screen: Screen, receipt: Receipt) -> None:

@@ -12,7 +12,8 @@ from ...receipts.journal import journal_path, read_journal
 from ...receipts.lessons import Lessons
 from ...receipts.outputs import Outputs
 from ...receipts.state import horizon_folder, write_private
-from ..text import check_out, one_line
+from ..named_files import check_out
+from ..text import one_line
 from ..views.progress import json_event
 from ..views.screen import Screen
 from ..views.summary import show_summary

@@ -6,7 +6,6 @@ from collections.abc import Callable, Collection
 from pathlib import Path
 
 from ...errors import Exit, Stop
-from ...install.doctor import saved_shares
 from ...install.image_build import is_outdated
 from ...receipts import store
 from ...receipts.audit import IGNORE_FILE
@@ -60,7 +59,7 @@ def prepare(
         screen.note(
             "The project's manifests have changed since this image was built: run `tabilet image build`.", "yellow"
         )
-    workspace = launch.new_workspace(image, flags.share or saved_shares(launch.repository, launch.saved))
+    workspace = launch.new_workspace(image, flags.share or None)
     bank = read_commit(workspace.copy, workspace.copy.head())
     operation = _operation(flags, bank, screen if interview else None)
     _check_bank(launch.project, bank, operation, flags.milestone)

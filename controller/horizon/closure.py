@@ -41,8 +41,10 @@ class Consolidate(Record):
 def is_closed(horizon: Horizon, planned: PlannedMilestone) -> bool:
     """By this horizon, or by another one while this one was paused."""
     receipt, git = horizon.receipt, horizon.workspace.copy.git
-    if receipt.closed(planned.id) or horizon.bank.milestones[planned.id].gate.state != "passed":
-        return receipt.closed(planned.id)
+    if receipt.closed(planned.id):
+        return True
+    if horizon.bank.milestones[planned.id].gate.state != "passed":
+        return False
     since = [f"^{horizon.plan.base}"] * git.has(horizon.plan.base)
     latest = git.line("log", "-1", "--format=%B", f"--grep=^{MILESTONE_TRAILER}: {planned.id}$", receipt.head, *since)
     return latest.startswith("Close ") and receipt.id not in latest

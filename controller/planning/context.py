@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 
 from ...errors import Exit, Stop
 from ..background import in_background
-from ..text import read_limited
+from ..named_files import read_limited
 
 DOCUMENT_BYTES = 20 << 20
 DOWNLOAD_SECONDS = 30

@@ -8,6 +8,11 @@ from ..bank.status_file import item_key
 from ..scope import path_fault
 
 
+def is_projects_own(program: str) -> bool:
+    """A program with a relative path comes from the working copy, not from the image."""
+    return "/" in program and not program.startswith("/")
+
+
 def term_faults(proposal: Proposal, shares: Sequence[str], tracked: Sequence[str]) -> list[str]:
     return _check_faults(proposal) + _path_faults(proposal, tracked) + _cache_faults(proposal, shares, tracked)
 

@@ -13,7 +13,7 @@ from ..scope import covers
 from ..tools.workspace import Workspace
 from .bank_rules import edit_faults, order_faults, rows_left, workable
 from .files import planned_files
-from .terms import term_faults
+from .terms import is_projects_own, term_faults
 
 
 @dataclass(frozen=True)
@@ -127,8 +127,7 @@ def _program_faults(ground: Ground, proposal: Proposal) -> list[str]:
     programs = {"prepare": proposal.prepare[0]} if proposal.prepare else {}
     for check in proposal.checks:
         program = check.argv[0]
-        in_project = "/" in program and not program.startswith("/")
-        made_later = in_project and (
+        made_later = is_projects_own(program) and (
             proposal.prepare or (check.provided_by and covers(scope, program.removeprefix("./")))
         )
         if not made_later:

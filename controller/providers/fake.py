@@ -11,7 +11,7 @@ from ...errors import Exit, Stop
 from ...receipts.events import Call, CallEnded
 from ...receipts.record import Record, explain
 from ...receipts.usage import Tokens
-from ..text import read_json
+from ..named_files import read_json
 from .settings import Settings
 from .wire import ProviderError, Reply, Request, encode
 

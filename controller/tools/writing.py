@@ -78,8 +78,7 @@ class FileWriter:
         if last.lower() in ("", ".", "..", ".git") or arguments.path.rstrip("/") == files.WORKSPACE:
             raise Refusal("Name one file or folder to restore.")
         name = os.path.normpath(f"{self._workspace.locate(folder or '.')}/{last}")
-        if files.too_long(name) or "\0" in name:
-            raise Refusal("No file can have that name.")
+        files.require_possible(name)
         self._workspace.touched()
         self._workspace.copy.restore([name])
         return f"{name} is as it was before your work."

@@ -1,5 +1,7 @@
 """What a user who was away reads first."""
 
+import shlex
+
 from ...receipts.receipt import Receipt
 from ..text import one_line
 from .screen import Screen
@@ -31,4 +33,5 @@ def show_summary(screen: Screen, receipt: Receipt) -> None:
     if receipt.stopped:
         screen.stopped(receipt.stopped.reason, receipt.stopped.mend, receipt.command(receipt.stopped.then))
     else:
-        screen.show(f"Next: {receipt.command('status' if receipt.open else 'report')}", "bold", wrap=False)
+        command = f"tabilet status {shlex.quote(receipt.project)}" if receipt.open else receipt.command("report")
+        screen.show(f"Next: {command}", "bold", wrap=False)
