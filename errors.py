@@ -24,23 +24,36 @@ class Exit(IntEnum):
 
 
 class Stop(Exception):
-    """Why Tabilet cannot go on and what mends it.
+    """Why Tabilet cannot go on and what fixes it.
 
-    `then` holds the words after `tabilet` of the command that continues an open horizon, if not `resume`.
+    `next_words` are the words after `tabilet` of the command that continues an open horizon, if not `resume`.
     """
 
-    def __init__(self, code: Exit, cause: str, mend: str = "", then: str = "") -> None:
+    def __init__(
+        self, code: Exit, cause: str, fix: str = "", next_words: str = "", details: dict[str, object] | None = None
+    ) -> None:
         super().__init__(cause)
-        self.code, self.cause, self.mend, self.then = code, cause, mend, then
+        self.code = code
+        self.cause = cause
+        self.fix = fix
+        self.next_words = next_words
+        # Further fields for the error's JSON line.
+        self.details = details or {}
+
+
+def interrupted() -> Stop:
+    return Stop(Exit.INTERRUPTED, "Interrupted.")
 
 
 class Refusal(Exception):
-    """A fault that the model can mend: it becomes a tool's result, and the conversation goes on.
+    """A fault that the model can fix: it becomes a tool's result, and the conversation goes on.
 
     `kind` and `reason` name the fault without its details, so that lessons can count it.
     """
 
     def __init__(self, text: str, kind: str = "call", reason: str = "") -> None:
         super().__init__(text)
-        self.text, self.kind, self.reason = text, kind, reason
+        self.text = text
+        self.kind = kind
+        self.reason = reason
         self.gate_failure = ""

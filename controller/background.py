@@ -2,8 +2,10 @@
 
 import threading
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from typing import TypeVar
+
+from ..errors import interrupted
 
 T = TypeVar("T")
 
@@ -20,3 +22,10 @@ def in_background(work: Callable[[], T]) -> Future[T]:
 
     threading.Thread(target=run, daemon=True).start()
     return outcome
+
+
+def result_of(work: Future[T], cancel: threading.Event) -> T:
+    while not wait([work], 0.05).done:
+        if cancel.is_set():
+            raise interrupted()
+    return work.result()

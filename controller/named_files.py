@@ -34,5 +34,5 @@ def read_json(path: Path, what: str, most_bytes: int) -> Any:
         return json.loads(read_limited(path, what, most_bytes))
     except (ValueError, RecursionError) as error:
         raise Stop(
-            Exit.USAGE, f"The {what} {path} is not valid JSON: {error}.", "Mend it, and save it as UTF-8."
+            Exit.USAGE, f"The {what} {path} is not valid JSON: {error}.", "Fix it, and save it as UTF-8."
         ) from error

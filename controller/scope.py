@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 
 from ..errors import Refusal
 from ..sandbox.files import too_long
+from .text import some_of
 
 # Files that a developer's machine or CI later runs, or that decide what a check means.
 SENSITIVE = {
@@ -71,7 +72,13 @@ def covers(globs: Iterable[str], path: str) -> bool:
 @dataclass(frozen=True)
 class Scope:
     globs: Sequence[str]
-    is_hosts: Callable[[str], bool]
+    belongs_to_host: Callable[[str], bool]
+
+    def reaches(self, path: str) -> bool:
+        """Whether it covers this file, or may cover one in this folder, whose name ends in a slash."""
+        if not path.endswith("/"):
+            return covers(self.globs, path)
+        return any(glob.startswith(path) for glob in self.globs) or covers(self.globs, f"{path}*")
 
     def _allows(self, path: str) -> bool:
         # Attributes change how Git reads every other file, so no wildcard reaches them.
@@ -81,13 +88,12 @@ class Scope:
 
     def require(self, paths: Sequence[str], *, changed: bool = True) -> None:
         undo = "Undo that with restore_file." if changed else "Nothing was written."
-        if hosts := [path for path in paths if self.is_hosts(path)]:
+        if hosts := [path for path in paths if self.belongs_to_host(path)]:
             text = f"Only the host changes {', '.join(hosts[:20])}: it sets markers itself. {undo}"
             raise Refusal(text, "scope", "changed a status file or another of the host's files")
         if outside := [path for path in paths if not self._allows(path)]:
-            more = f" and {len(outside) - 20:,} more" if len(outside) > 20 else ""
             raise Refusal(
-                f"Outside your scope: {', '.join(outside[:20])}{more}. You may change only: "
+                f"Outside your scope: {some_of(outside, 20)}. You may change only: "
                 f"{', '.join(self.globs) or 'nothing'}. {undo} If the task needs more than that, call block.",
                 "scope",
                 f"changed {outside[0][:80]} outside its paths",
@@ -112,7 +118,9 @@ def sensitive_reach(globs: Iterable[str], tracked: Iterable[str], check_words: I
     patterns = [pattern for group in SENSITIVE.values() for pattern in group]
     hint = re.compile("|".join(re.escape(max(pattern.split("*"), key=len)) for pattern in patterns))
     candidates = [path for path in tracked if hint.search(path)]
-    candidates += [re.sub(r"\*+", "", pattern).rstrip("/") + "/x.yml" * pattern.endswith("*") for pattern in patterns]
+    candidates += [
+        re.sub(r"\*+", "", pattern).rstrip("/") + ("/x.yml" if pattern.endswith("*") else "") for pattern in patterns
+    ]
     candidates += [re.sub(r"\*+|/$", lambda match: "/x" if match[0] == "/" else "x", glob) for glob in globs]
     reached = [path for path in candidates if covers(globs, path)]
     kinds = [kind for kind, group in SENSITIVE.items() if any(covers((f"**/{p}" for p in group), r) for r in reached)]

@@ -1,6 +1,7 @@
 """Keeps text from users and models as text, wherever it is shown or stored."""
 
 import re
+from collections.abc import Iterable, Sequence
 
 # Controls, bidirectional marks, invisible characters that can hide or reorder text, and lone surrogates.
 _UNSEEN = re.compile(
@@ -43,6 +44,14 @@ def is_binary(data: bytes) -> bool:
     return b"\0" in data[:8000]
 
 
+def is_utf8(data: bytes) -> bool:
+    try:
+        data.decode()
+    except UnicodeDecodeError:
+        return False
+    return True
+
+
 def line_end(text: str) -> str:
     """The line end that a text mostly uses."""
     crlf = text.count("\r\n")
@@ -52,3 +61,27 @@ def line_end(text: str) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def some_of(names: Sequence[str], most: int = 5, total: int = 0) -> str:
+    """`total` is their number, where `names` is already only a part."""
+    hidden = max(total, len(names)) - len(names[:most])
+    more = f" and {hidden:,} more" if hidden else ""
+    return ", ".join(one_line(name, 200) for name in names[:most]) + more
+
+
+def section(title: str, body: str) -> str:
+    return f"## {title}\n\n{body.strip(chr(10))}" if body.strip() else ""
+
+
+def joined(*parts: str) -> str:
+    return "\n\n".join(filter(None, parts))
+
+
+def bullets(lines: Iterable[str]) -> str:
+    return "\n".join(f"- {line}" for line in lines)
+
+
+def indented(lines: Iterable[str]) -> str:
+    """A list to follow a sentence that ends in a colon."""
+    return "".join(f"\n  {one_line(line)}" for line in lines)

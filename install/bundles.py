@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import shlex
 from pathlib import Path
 
@@ -38,7 +39,7 @@ def _manifest() -> dict[str, str]:
     return {line[66:]: line[:64] for line in lines}
 
 
-def _require_match(root: Path, found: dict[str, str], mend: str) -> None:
+def _require_match(root: Path, found: dict[str, str], fix: str) -> None:
     expected, faults = _manifest(), []
     for path in sorted(found.keys() | expected.keys()):
         if found.get(path) == "linked":
@@ -47,7 +48,7 @@ def _require_match(root: Path, found: dict[str, str], mend: str) -> None:
             faults.append(f"{path} is {'missing' if path not in found else 'changed' if path in expected else 'extra'}")
     if faults or (root == SKILLS and root.is_symlink()):
         raise Stop(
-            Exit.SETUP, f"The skills in {root} do not match their manifest: {'; '.join(faults[:8]) or 'a link'}.", mend
+            Exit.SETUP, f"The skills in {root} do not match their manifest: {'; '.join(faults[:8]) or 'a link'}.", fix
         )
 
 
@@ -62,17 +63,20 @@ def _skill_names() -> set[str]:
 
 
 def verify_installed(folder: Path) -> None:
-    mend = f"Move your changes away, then run `tabilet skills install --to {shlex.quote(str(folder))}`."
-    _require_match(folder, _digests(folder, _skill_names()), mend)
+    fix = f"Move your changes away, then run `tabilet skills install --to {shlex.quote(str(folder))}`."
+    _require_match(folder, _digests(folder, _skill_names()), fix)
 
 
 def planning_contract(operation: str) -> str:
     """A skill with the references that planning needs, so that each rule is written once."""
     shared = SKILLS / "memory-bank-init"
-    paths = [SKILLS / f"memory-bank-{operation}/SKILL.md", *sorted(shared.glob("references/*.md"))]
+    # The host writes the Markdown of what `propose` adds, so only the others need the bank's format.
+    references = [] if operation == "propose" else sorted(shared.glob("references/*.md"))
+    paths = [SKILLS / f"memory-bank-{operation}/SKILL.md", *references]
     texts = [path.read_text(encoding="utf-8").split("\n---\n", 1)[-1].strip() for path in paths]
     for path in sorted(shared.glob("templates/*.md")) if operation == "init" else []:
         texts.append(f"## templates/{path.name}\n\n````markdown\n{path.read_text(encoding='utf-8')}````")
+    texts[0] = re.sub(r" ?Follow `\S*references/.*", "", texts[0])
     return "\n\n".join(texts)
 
 

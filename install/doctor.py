@@ -24,23 +24,23 @@ class Finding:
     name: str
     ok: bool
     detail: str
-    mend: str = ""
+    fix: str = ""
 
 
 def _examined(name: str, check: Callable[[], str]) -> Finding:
     try:
         return Finding(name, True, check())
     except Stop as stop:
-        return Finding(name, False, stop.cause, stop.mend)
+        return Finding(name, False, stop.cause, stop.fix)
     except OSError as error:
-        return Finding(name, False, f"{error.filename}: {error.strerror}.", "Mend that path, or set XDG_STATE_HOME.")
+        return Finding(name, False, f"{error.filename}: {error.strerror}.", "Fix that path, or set XDG_STATE_HOME.")
 
 
 def saved_shares(repository: Repository, saved: Saved) -> list[str]:
     try:
         return repository.check_shares(saved.shares)
     except Stop as stop:
-        stop.mend = "That share is in the saved settings. Restore the folder, or run `tabilet setup --fresh`."
+        stop.fix = "That share is in the saved settings. Restore the folder, or run `tabilet setup --fresh`."
         raise
 
 
@@ -77,7 +77,7 @@ class _Containers(ExitStack):
         if not (name := name or load_settings(project).image):
             raise Stop(Exit.SETUP, "No image is chosen.", "Run `tabilet setup`, or pass `--image IMAGE`.")
         if not self._engine:
-            raise Stop(Exit.SETUP, "Not checked.", "Mend the engine first.")
+            raise Stop(Exit.SETUP, "Not checked.", "Fix the engine first.")
         self._image = self._engine.image(name)
         if is_outdated(self._image, project):
             raise Stop(Exit.SETUP, f"The manifests have changed since {name} was built.", "Run `tabilet image build`.")
@@ -85,7 +85,7 @@ class _Containers(ExitStack):
 
     def sandbox(self) -> str:
         if not (self._engine and self._image):
-            raise Stop(Exit.SETUP, "Not checked.", "Mend the engine and the image first.")
+            raise Stop(Exit.SETUP, "Not checked.", "Fix the engine and the image first.")
         with empty_pool(self._engine, self._image, make_private(state_folder())) as pool:
             probe_sandbox(pool)
         return "a real container ran, with your ownership and its limits"

@@ -119,8 +119,8 @@ def _registry_credentials() -> Iterator[None]:
     try:
         yield
     except StoreError as error:
-        mend = "Install that helper, or remove `credsStore` from ~/.docker/config.json."
-        raise Stop(Exit.SETUP, f"Docker's credential helper failed: {error}.", mend) from error
+        fix = "Install that helper, or remove `credsStore` from ~/.docker/config.json."
+        raise Stop(Exit.SETUP, f"Docker's credential helper failed: {error}.", fix) from error
 
 
 def build(engine: Engine, recipe: Recipe, network: str | None, say: Callable[[str], None]) -> Image:
@@ -138,9 +138,9 @@ def build(engine: Engine, recipe: Recipe, network: str | None, say: Callable[[st
         )
         for step in steps:
             if "error" in step:
-                mend = "If a download failed, try `--network host`, `--ca-bundle FILE`, or a local image as `--base`."
+                fix = "If a download failed, try `--network host`, `--ca-bundle FILE`, or a local image as `--base`."
                 cause = re.sub(r"^The command '.*' returned", "a step above returned", step["error"])
-                raise Stop(Exit.SETUP, f"The build failed: {cause}", mend)
+                raise Stop(Exit.SETUP, f"The build failed: {cause}", fix)
             line = re.sub(r"\x1b\[\d*m", "", step.get("stream", "")).rstrip()
             if line and not line.startswith((" --->", "Removing intermediate")):
                 say(line)
@@ -152,10 +152,10 @@ def pull(engine: Engine, name: str) -> Image:
         with _registry_credentials():
             engine.api.pull(name)
     except (docker.errors.DockerException, OSError) as error:
-        mend = (
+        fix = (
             f"Name a local image with `--image`, or build the base image with `sh {(TEMPLATES / 'base.sh').resolve()}`."
         )
         raise Stop(
-            Exit.SETUP, f"The image {name} cannot be pulled: {getattr(error, 'explanation', error)}", mend
+            Exit.SETUP, f"The image {name} cannot be pulled: {getattr(error, 'explanation', error)}", fix
         ) from error
     return engine.image(name)

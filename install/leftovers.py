@@ -13,8 +13,16 @@ from ..sandbox.hazards import remove
 from ..sandbox.owner import is_dead
 
 PLANNING_OWNER = "planning-owner"
-COPIES = ("work", "red", "red.index", "caches", "frames", "etc", "reserve")
-KEPT_FOR_A_WHILE = ("output", "quarantine", "report.html")
+# Horizons of format 1 have `red` and `red.index`.
+COPIES = ("work", "checks", "seeds", "caches", "frames", "etc", "reserve", "red", "red.index")
+KEPT_FOR_A_WHILE = ("output", "documents", "quarantine", "report.html")
+
+
+def remove_copies(horizon: Path) -> None:
+    """A finished horizon's work is all in commits and refs. What cannot go now is left for `gc`."""
+    for name in COPIES:
+        with contextlib.suppress(OSError):
+            remove(horizon / name)
 
 
 def _abandoned_drafts() -> Iterator[Path]:

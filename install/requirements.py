@@ -45,7 +45,7 @@ class Requirements:
         try:
             self._setup.read_string(text_of(files, "setup.cfg"), "setup.cfg")
         except configparser.Error as error:
-            raise Stop(Exit.USAGE, f"setup.cfg cannot be read: {error}", "Mend it.") from error
+            raise Stop(Exit.USAGE, f"setup.cfg cannot be read: {error}", "Fix it.") from error
         self._project = self._pyproject.get("project", {})
         named = self._project.get("name") or self._poetry.get("name")
         self.name = _canonical(named or self._setup.get("metadata", "name", fallback=""))

@@ -57,7 +57,7 @@ def parsed(files: dict[str, bytes], name: str) -> dict[str, Any]:
     try:
         return dict(parse(text_of(files, name))) if name in files else {}
     except (ValueError, TypeError) as error:
-        raise Stop(Exit.USAGE, f"{name} cannot be read: {error}.", "Mend it.") from error
+        raise Stop(Exit.USAGE, f"{name} cannot be read: {error}.", "Fix it.") from error
 
 
 def suggested_checks(project: Path, stack: str | None) -> dict[str, list[str]]:

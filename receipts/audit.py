@@ -78,7 +78,7 @@ def switch(project: Path, *, enabled: bool) -> None:
         rules = ignore.read_bytes() if ignore.exists() else b"\n"
         if enabled and IGNORE_RULE not in rules.split():
             with ignore.open("ab") as file:
-                file.write(b"\n" * (not rules.endswith(b"\n")) + IGNORE_RULE + b"\n")
+                file.write((b"" if rules.endswith(b"\n") else b"\n") + IGNORE_RULE + b"\n")
         database.execute("INSERT OR REPLACE INTO schema_meta VALUES ('audit_enabled', ?)", (str(int(enabled)),))
 
 
@@ -86,7 +86,9 @@ class Audit:
     """A listener. Its first failure is reported through `warn`, and ends its recording."""
 
     def __init__(self, receipt: Receipt, warn: Callable[[str], None]) -> None:
-        self._receipt, self._project, self._warn = receipt, Path(receipt.project), warn
+        self._receipt = receipt
+        self._project = Path(receipt.project)
+        self._warn = warn
         self._enabled: bool | None = None
 
     def __call__(self, event: Event) -> None:

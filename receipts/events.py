@@ -6,19 +6,22 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
-from .receipt import CheckRun, Commit, Review, State
-from .record import Record, Text
+from .evidence import CheckRun
+from .ids import Role
+from .plan import Limits
+from .receipt import Commit, Review, State
+from .record import Stored, Text
 from .usage import Tokens, Usage
 
 
-class _Event(Record):
+class _Event(Stored):
     at: float = Field(default_factory=time.time)
     key: Text = ""
     # True for an intent: it must be on disk before the effect that it announces.
     before_effect: ClassVar[bool] = False
 
 
-class Call(Record):
+class Call(Stored):
     id: Text
     name: Text
     arguments: Text
@@ -28,7 +31,10 @@ class Opened(_Event):
     """A conversation starts, or starts anew."""
 
     event: Literal["opened"] = "opened"
+    role: Role | None = None
+    # The first message, from what all conversations have in common to what only this one has.
     shared: Text
+    common: Text = ""
     text: Text
     setup: str
     why: Literal["start", "headroom", "model"] = "start"
@@ -43,10 +49,14 @@ class Dropped(_Event):
 class Said(_Event):
     event: Literal["said"] = "said"
     text: Text
+    # The user's own words within it, if any.
+    words: Text = ""
 
 
 class Requested(_Event):
     event: Literal["requested"] = "requested"
+    role: Role | None = None
+    model: Text = ""
     reserved_tokens: int = 0
     reserved_usd: float = 0.0
     before_effect = True
@@ -77,7 +87,8 @@ class CallStarted(_Event):
     call: str
     tool: Text
     summary: Text
-    witness: str = ""
+    # A digest of what the call will change, by which a later launch can tell whether it did.
+    state_before: str = Field("", alias="witness")
     before_effect = True
 
 
@@ -97,9 +108,6 @@ class CheckStarted(_Event):
     event: Literal["check_started"] = "check_started"
     name: str
     phase: str
-    # The tree that the working copy goes back to if the check is cut short.
-    restore: str
-    before_effect = True
 
 
 class CheckEnded(_Event):
@@ -140,6 +148,8 @@ class StateChanged(_Event):
     reason: Text = ""
     next: Text = ""
     usage: Usage
+    limits: Limits | None = None
+    seconds: float = 0.0
     before_effect = True
 
 
@@ -170,6 +180,8 @@ def count(usage: Usage, event: Event) -> None:
         usage.provider_attempts += 1
         usage.reserved_tokens += event.reserved_tokens
         usage.reserved_usd += event.reserved_usd
+        if event.role and event.model not in usage.models.setdefault(event.role, []):
+            usage.models[event.role].append(event.model)
     elif isinstance(event, _Answer):
         usage.tokens.add(event.tokens)
         usage.cost_usd += event.cost_usd

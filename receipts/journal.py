@@ -1,19 +1,24 @@
 """The append-only journal: every turn and result, so that no turn is paid for twice."""
 
 import functools
+import itertools
+import json
 import os
 import threading
 from collections.abc import Sequence
 from pathlib import Path
 
-from pydantic import TypeAdapter
+from pydantic import TypeAdapter, ValidationError
 
 from ..errors import Exit, Stop
 from .events import Event, Listener, count
+from .formats import NewerFormat, format_number
 from .state import horizon_folder, make_private, sync_folder
 from .usage import Usage
 
-HEADER = b'{"schema":"tabilet.journal/1"}\n'
+# Format 2 only added fields and values, so the events of format 1 are read as they are.
+FORMAT = 2
+HEADER = b'{"schema":"tabilet.journal/%d"}\n' % FORMAT
 
 
 @functools.cache
@@ -25,25 +30,31 @@ def journal_path(receipt_id: str) -> Path:
     return horizon_folder(receipt_id) / "journal.jsonl"
 
 
+def _read_line(line: bytes) -> Event:
+    try:
+        return _events().validate_json(line)
+    except ValidationError as error:
+        if all(fault["type"] in ("union_tag_invalid", "literal_error", "extra_forbidden") for fault in error.errors()):
+            raise NewerFormat("it holds an event of a kind that this one does not know") from None
+        raise
+
+
 def read_journal(path: Path) -> tuple[list[Event], int]:
     """The events up to the first line that is torn or damaged, and the number of bytes that hold them."""
     events: list[Event] = []
-    if not path.exists():
-        return events, 0
-    with path.open("rb") as file:
-        if (first := file.readline()) != HEADER:
-            if first.startswith(b'{"schema":"tabilet.journal/') and first.endswith(b"\n"):
-                raise Stop(Exit.USAGE, f"{path} is in a newer format.", "Upgrade Tabilet.")
-            return events, 0
-        size = len(first)
-        for line in file:
-            try:
-                if not line.endswith(b"\n"):
-                    break
-                events.append(_events().validate_json(line))
-            except ValueError:
-                break
-            size += len(line)
+    size = 0
+    try:
+        with path.open("rb") as file:
+            for line in itertools.takewhile(lambda line: line.endswith(b"\n"), file):
+                if size:
+                    events.append(_read_line(line))
+                else:
+                    format_number(json.loads(line), "journal", FORMAT)
+                size += len(line)
+    except NewerFormat as newer:
+        raise Stop(Exit.USAGE, f"{path} was left alone: {newer}.", "Upgrade Tabilet.") from None
+    except (FileNotFoundError, ValueError):
+        pass
     return events, size
 
 
@@ -58,7 +69,9 @@ class Journal:
     """Records events, counts them into `usage`, and tells the listeners."""
 
     def __init__(self, path: Path, usage: Usage, listeners: Sequence[Listener] = ()) -> None:
-        self.path, self.usage, self.listeners = path, usage, list(listeners)
+        self.path = path
+        self.usage = usage
+        self.listeners = list(listeners)
         self.events, self._size = read_journal(path)
         self.lock = threading.RLock()
         make_private(path.parent)
@@ -75,6 +88,8 @@ class Journal:
         if not self._size:
             self._append(HEADER)
             sync_folder(path.parent)
+        elif os.pread(self._descriptor, len(HEADER), 0) == HEADER.replace(b"/2", b"/1"):
+            os.pwrite(self._descriptor, HEADER, 0)  # so that an older version leaves the new events alone
         catch_up(usage, self.events)
 
     def _append(self, line: bytes) -> None:

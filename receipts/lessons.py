@@ -7,13 +7,14 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from .record import Record
+from .formats import NewerFormat, migrated
+from .record import Stored
 from .state import project_folder, write_private
 
 MOST_KEPT = 100
 
 
-class Lesson(Record):
+class Lesson(Stored):
     kind: str
     reason: str
     count: int
@@ -23,16 +24,26 @@ class Lessons:
     def __init__(self, project: Path) -> None:
         self._path = project_folder(project) / "lessons.json"
 
+    def _read(self) -> list[Lesson]:
+        try:
+            stored = migrated(json.loads(self._path.read_bytes()), "lessons", [])
+            return TypeAdapter(list[Lesson]).validate_python(stored["lessons"])
+        except (OSError, ValueError, KeyError):  # they are hints, never worth a stop
+            return []
+
     def most_frequent(self) -> list[Lesson]:
         try:
-            return TypeAdapter(list[Lesson]).validate_python(json.loads(self._path.read_bytes())["lessons"])
-        except (OSError, ValueError, KeyError, TypeError):  # they are hints, never worth a stop
+            return self._read()
+        except NewerFormat:
             return []
 
     def add(self, corrected: Iterable[tuple[str, str]]) -> None:
         if not (counts := Counter(corrected)):
             return
-        counts.update({(lesson.kind, lesson.reason): lesson.count for lesson in self.most_frequent()})
+        try:
+            counts.update({(lesson.kind, lesson.reason): lesson.count for lesson in self._read()})
+        except NewerFormat:
+            return
         lessons = [{"kind": kind, "reason": why, "count": n} for (kind, why), n in counts.most_common(MOST_KEPT)]
         write_private(self._path, json.dumps({"schema": "tabilet.lessons/1", "lessons": lessons}).encode())
 

@@ -37,5 +37,11 @@ class Outputs:
             return found[0]
         raise Refusal(f"There is no saved output {output_id}: the ID is wrong, or it was removed to make room.")
 
+    def find(self, output_id: str) -> bytes | None:
+        try:
+            return self.path(output_id).read_bytes()
+        except (Refusal, FileNotFoundError):
+            return None
+
     def text(self, output_id: str) -> str:
         return self.path(output_id).read_bytes().decode(errors="replace")

@@ -1,14 +1,17 @@
-"""The proposal that a planner makes, and the plan that a user approves."""
+"""The plan that a user approves. The digest is of its JSON as approved, so later fields cannot change it."""
 
 import hashlib
 import json
+from collections.abc import Iterator
 from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import Field, ValidationError
 
+from .formats import Document, NewerFormat
+from .ids import RowId
 from .record import Record
 
-Operation = Literal["init", "propose", "reconcile", "next"]
+Operation = Literal["init", "propose", "reconcile", "next", "do"]
 Name = Annotated[str, Field(min_length=1, max_length=2000, pattern=r"^[^\x00]*$")]
 Word = Annotated[str, Field(max_length=20_000, pattern=r"^[^\x00]*$")]
 Count = Annotated[int, Field(gt=0, le=10**12)]
@@ -27,26 +30,30 @@ class Limits(Record):
 
 class FileChange(Record):
     path: Name
-    content: str | None = Field(None, description="The whole new text.")
-    old: str | None = Field(None, description="Text that occurs exactly once; give `new` with it.")
+    content: str | None = None
+    old: str | None = None
     new: str | None = None
     delete: bool = False
 
 
 class Check(Record):
     name: Name
-    argv: list[Word] = Field(min_length=1, description="Run from the project's root, without a shell or network.")
-    provided_by: str | None = Field(
-        None, description="The item of the row that creates this check or first makes it pass."
-    )
+    argv: list[Word] = Field(min_length=1)
+    provided_by: str | None = None
+    # A glob of the JUnit XML that it writes.
+    report: str = ""
+    cwd: str = ""
+    seconds: Count | None = None
 
 
 class PlannedRow(Record):
-    item: Name = Field(description="The row's first cell in its status file.")
-    paths: list[Name] = Field(description="Globs from the root that the row may change. Only ** crosses folders.")
-    checks: list[Name] = Field(description="Names of the checks that must pass before its commit.")
-    commit: Name = Field(description="The commit's subject line.")
-    tests: list[Name] = Field([], description="Globs of the test files that must fail without the rest of the change.")
+    item: Name
+    paths: list[Name]
+    checks: list[Name]
+    commit: Name
+    tests: list[Name] = []
+    # Where the bank lacks the row, the host writes it from this.
+    task: str = ""
 
     @property
     def scope(self) -> list[str]:
@@ -55,29 +62,58 @@ class PlannedRow(Record):
 
 class PlannedMilestone(Record):
     id: Name
-    rows: list[PlannedRow] = Field(description="In the order of work. Empty only to review and close finished work.")
-    manual_evidence: list[Name] = Field([], description="What only a person can confirm before it closes.")
-    retire: bool = Field(False, description="Move it to the history once it has closed.")
-    fix_paths: list[Name] = Field([], description="Globs that review fixes may change besides the rows' paths.")
+    rows: list[PlannedRow]
+    manual_evidence: list[Name] = []
+    retire: bool = False
+    fix_paths: list[Name] = []
+    title: str = ""
+    acceptance: str = ""
+    depends_on: list[Name] = []
 
     @property
     def fix_scope(self) -> list[str]:
         return list(dict.fromkeys([glob for row in self.rows for glob in row.scope] + self.fix_paths))
 
+    def row_id(self, row: PlannedRow) -> RowId:
+        return RowId(milestone=self.id, item=row.item)
+
 
 class Proposal(Record):
     title: Name
-    files: list[FileChange] = Field([], description="Changes to AGENTS.md and the memory bank, applied in order.")
+    files: list[FileChange] = []
     checks: list[Check]
     milestones: list[PlannedMilestone]
-    boundary: str = Field("", description="What this horizon deliberately leaves out.")
-    prepare: list[Word] = Field([], description="An argv that makes the ignored files that checks need.")
-    caches: list[Name] = Field([], description="Ignored folders that keep their content between commands.")
-    external_actions: list[Name] = Field([], description="What a person must do afterwards: push, deploy, publish.")
-    limits: dict[str, Count] = Field({}, description="Only limits that must be higher than their defaults.")
+    boundary: str = ""
+    prepare: list[Word] = []
+    caches: list[Name] = []
+    external_actions: list[Name] = []
+    limits: dict[str, Count] = {}
 
     def check(self, name: str) -> Check:
         return next(check for check in self.checks if check.name == name)
+
+    def milestone(self, milestone_id: str) -> PlannedMilestone:
+        return next(milestone for milestone in self.milestones if milestone.id == milestone_id)
+
+    def row(self, row_id: RowId) -> PlannedRow:
+        return next(row for row in self.milestone(row_id.milestone).rows if row.item == row_id.item)
+
+    def rows(self) -> Iterator[tuple[RowId, PlannedRow]]:
+        return ((milestone.row_id(row), row) for milestone in self.milestones for row in milestone.rows)
+
+    def providers_of(self, check: Check) -> list[RowId]:
+        """The rows that `provided_by` may mean. A valid proposal leaves at most one."""
+        if not check.provided_by:
+            return []
+        ids = [row_id for row_id, _ in self.rows()]
+        return [row for row in ids if str(row) == check.provided_by] or [r for r in ids if r.item == check.provided_by]
+
+
+class PinnedDocument(Record):
+    """A `--context` document. Its text is kept beside the plan, which stays small."""
+
+    name: str
+    sha256: str = Field(pattern=r"^[0-9a-f]{64}$")
 
 
 class Plan(Record):
@@ -94,13 +130,29 @@ class Plan(Record):
     image_id: str
     shares: list[str]
     limits: Limits
+    documents: list[PinnedDocument] = []
+    # What the user said during planning.
+    answers: list[str] = []
+    # For each file, the definitions that the planner looked at.
+    focus: dict[str, list[str]] = {}
 
     @property
-    def digest(self) -> str:
-        return hashlib.sha256(json.dumps(self.model_dump(), sort_keys=True).encode()).hexdigest()
+    def keeps_bank_private(self) -> bool:
+        return self.operation == "do"
+
+    def document(self) -> Document:
+        return self.model_dump(mode="json")
 
 
-class PlanFile(Record):
-    format: Literal["tabilet.plan/1"] = Field("tabilet.plan/1", alias="schema")
-    digest: str
-    plan: Plan
+def digest_of(document: Document) -> str:
+    return hashlib.sha256(json.dumps(document, sort_keys=True).encode()).hexdigest()
+
+
+def read_plan(document: Document) -> Plan:
+    """A term that this version does not know is one that it could not honour."""
+    try:
+        return Plan.model_validate(document)
+    except ValidationError as error:
+        if all(fault["type"] in ("extra_forbidden", "literal_error") for fault in error.errors()):
+            raise NewerFormat(f"its plan has {'.'.join(map(str, error.errors()[0]['loc']))}") from None
+        raise

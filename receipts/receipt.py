@@ -2,69 +2,65 @@
 
 import shlex
 from datetime import UTC, datetime
+from functools import cached_property
 from typing import Literal
 
 from pydantic import AwareDatetime, Field
 
-from .plan import Plan
-from .record import Record, Text
+from .evidence import CheckRun, TestEvidence
+from .formats import Document
+from .ids import ConversationId, RowId
+from .plan import Plan, digest_of, read_plan
+from .record import Stored, Text
 from .usage import Usage
 
-SCHEMA = "tabilet.receipt/1"
 State = Literal["approved", "running", "paused", "needs_review", "completed", "abandoned"]
 WaitsFor = Literal["", "baseline", "evidence", "actions", "blocked"]
 CommitKind = Literal["plan", "row", "blocked", "gate", "fix", "close"]
+Severity = Literal["P0", "P1", "P2", "P3"]
 
 
 def now() -> datetime:
     return datetime.now(UTC)
 
 
-class Finding(Record):
-    severity: Literal["P0", "P1", "P2", "P3"] = Field(description="P0, P1 and P2 block the milestone; P3 does not.")
-    finding: Text = Field(min_length=1, max_length=4000, description="What is wrong and how to see it.")
+class Finding(Stored):
+    severity: Severity
+    finding: Text
     file: Text | None = None
     line: int | None = None
-    repeat: bool = Field(False, description="True if this is an earlier finding that still stands.")
+    repeat: bool = False
+
+    def __str__(self) -> str:
+        place = ":".join(str(part) for part in (self.file, self.line) if part)
+        return " ".join(f"{self.severity}{place and f' {place}'}: {self.finding}".split())
 
     @property
     def blocks(self) -> bool:
         return self.severity != "P3"
 
 
-class CheckRun(Record):
-    """Host evidence: the engine's exit status for one command on one tree."""
+class Commit(Stored):
+    """One step of progress. Its `id` is empty where it changed only a private bank, and so made no Git commit."""
 
-    name: str
-    argv: list[str]
-    phase: Literal["baseline", "prepare", "red", "green"]
-    tree: str
-    setting: str
-    status: int
-    cause: Text = ""
-    seconds: float
-    output_id: str
-
-    @property
-    def passed(self) -> bool:
-        return self.status == 0
-
-
-class Commit(Record):
     kind: CommitKind
-    id: str
-    parent: str
-    tree: str
+    id: str = ""
+    parent: str = ""
+    tree: str = ""
     # The tree without the host's own edits; empty where the commit holds nothing else.
     work_tree: str = ""
-    message: Text
-    paths: list[Text]
+    message: Text = ""
+    paths: list[Text] = []
     milestone: str = ""
     item: str = ""
     conversation: str = ""
     opens_review: int | None = None
     checks: list[CheckRun] = []
+    # None where no check gave a test report.
+    tests: TestEvidence | None = None
     external_actions: list[Text] = []
+    # Files within the scope that Git ignores, and that are therefore in no commit.
+    left_out: list[Text] = []
 
     @property
     def subject(self) -> str:
@@ -73,16 +69,23 @@ class Commit(Record):
     @property
     def body(self) -> list[str]:
         """The paragraphs between the subject and the trailers."""
-        return [paragraph.replace("\n", " ") for paragraph in self.message.split("\n\n")[1:-1]]
+        paragraphs = self.message.rstrip().split("\n\n")[1:]
+        return [text.replace("\n", " ") for text in paragraphs if not text.startswith("Tabilet-Horizon: ")]
+
+    @property
+    def row(self) -> RowId | None:
+        return RowId(milestone=self.milestone, item=self.item) if self.item else None
 
 
-class Review(Record):
+class Review(Stored):
     milestone: str
     iteration: int
     head: str
     source: Literal["model", "check"]
     findings: list[Finding]
     checks: list[CheckRun] = []
+    # The saved output that says how those checks failed.
+    failure_id: str = ""
     repeated: bool = False
 
     @property
@@ -90,7 +93,7 @@ class Review(Record):
         return [finding for finding in self.findings if finding.blocks]
 
 
-class HumanEvidence(Record):
+class HumanEvidence(Stored):
     source: Literal["human"] = "human"
     kind: Literal["manual", "waiver", "external_action"]
     milestone: str = ""
@@ -100,24 +103,46 @@ class HumanEvidence(Record):
     at: AwareDatetime = Field(default_factory=now)
 
 
-class Amendment(Record):
+class Amendment(Stored):
     change: Text
     digest: str
     at: AwareDatetime = Field(default_factory=now)
 
 
-class Stopped(Record):
+class Stopped(Stored):
     exit: int
     reason: Text
-    mend: Text
-    then: Text
+    fix: Text = Field(alias="mend")
+    next_words: Text = Field(alias="then")
     waits_for: WaitsFor = ""
     # The working copy's tree at the stop, where nothing was in flight.
     fingerprint: str = ""
 
 
-class Receipt(Record):
-    format: Literal["tabilet.receipt/1"] = Field("tabilet.receipt/1", alias="schema")
+class CopyState(Stored):
+    """What the working copy holds. Only the ledger changes this."""
+
+    state: Literal["clean", "working", "landing", "rebuilding"] = "clean"
+    # Whose uncommitted work it is.
+    owner: ConversationId | None = None
+    # While landing or rebuilding, the tree of that work: the files on disk may be anything.
+    holding: str = ""
+    # While landing, the private bank as it will be afterwards.
+    bank: dict[str, str] | None = None
+
+
+class MilestoneProgress(Stored):
+    review_iteration: int = 0
+    closed: bool = False
+
+
+class BlockedRow(Stored):
+    row: RowId
+    reason: Text
+
+
+class Receipt(Stored):
+    format: Literal["tabilet.receipt/2"] = Field("tabilet.receipt/2", alias="schema")
     id: str = Field(pattern=r"^[0-9a-f-]{36}$")
     project: str
     state: State = "approved"
@@ -125,20 +150,34 @@ class Receipt(Record):
     approved_at: AwareDatetime = Field(default_factory=now)
     updated_at: AwareDatetime = Field(default_factory=now)
     digest: str
-    plan: Plan
+    # The plan's JSON exactly as it was approved; `plan` is the typed view of it.
+    approved: Document = Field(alias="plan")
     head: str
     usage: Usage = Usage()
     stopped: Stopped | None = None
     baseline: Literal["due", "passed", "accepted"] = "due"
+    plan_committed: bool = False
+    working_copy: CopyState = CopyState()
     landing: Commit | None = None
-    # Set while the working copy is being rebuilt at `head`: the tree that it must end up holding.
-    rebuilding: str | None = None
     commits: list[Commit] = []
+    milestones: dict[str, MilestoneProgress] = {}
+    # For each check, the last commit on which it was accepted. Tests are compared with their outcomes there.
+    accepted_at: dict[str, str] = {}
+    # The commit on which every check has passed.
+    verified_head: str | None = None
+    head_tests: TestEvidence | None = None
+    # The bank of a horizon that keeps it out of the project. It lives here so that it changes with each commit at once.
+    bank: dict[str, str] = {}
+    blocked: list[BlockedRow] = []
+    retry_rows: list[RowId] = []
     reviews: list[Review] = []
     evidence: list[HumanEvidence] = []
     amendments: list[Amendment] = []
     recovery_refs: list[str] = []
-    retry_rows: list[str] = []
+
+    @cached_property
+    def plan(self) -> Plan:
+        return read_plan(self.approved)
 
     @property
     def open(self) -> bool:
@@ -153,11 +192,8 @@ class Receipt(Record):
         verb, _, flags = words.partition(" ")
         return " ".join(filter(None, ("tabilet", verb, shlex.quote(self.project), flags, "--receipt", self.id[:8])))
 
-    def made(self, kind: CommitKind, milestone: str = "") -> list[Commit]:
-        return [commit for commit in self.commits if (commit.kind, commit.milestone) == (kind, milestone)]
-
-    def closed(self, milestone: str) -> bool:
-        return [commit.kind for commit in self.commits if commit.milestone == milestone][-1:] == ["close"]
+    def progress(self, milestone: str) -> MilestoneProgress:
+        return self.milestones.get(milestone) or MilestoneProgress()
 
     def given(self, kind: str, subject: str, milestone: str = "") -> HumanEvidence | None:
         return next((e for e in self.evidence if (e.kind, e.subject, e.milestone) == (kind, subject, milestone)), None)
@@ -165,17 +201,23 @@ class Receipt(Record):
     def last_review(self, milestone: str) -> Review | None:
         return next((review for review in reversed(self.reviews) if review.milestone == milestone), None)
 
-    def review_iteration(self, milestone: str) -> int | None:
-        """The iteration that this horizon's commits have opened for a milestone."""
-        opened = (commit.opens_review for commit in reversed(self.commits) if commit.milestone == milestone)
-        return next((iteration for iteration in opened if iteration), None)
+    def waiver_of(self, review: Review) -> HumanEvidence | None:
+        return self.given("waiver", str(review.iteration), review.milestone)
+
+    def evidence_due(self, milestone: str) -> list[str]:
+        wanted = self.plan.proposal.milestone(milestone).manual_evidence
+        return [subject for subject in wanted if not self.given("manual", subject, milestone)]
 
     @property
     def external_actions(self) -> list[str]:
         reported = [action for commit in self.commits for action in commit.external_actions]
         return list(dict.fromkeys(self.plan.proposal.external_actions + reported))
 
+    def actions_due(self) -> list[str]:
+        return [action for action in self.external_actions if not self.given("external_action", action)]
+
     def amend(self, plan: Plan, change: str) -> None:
         """Take a changed plan that the user has confirmed."""
-        self.plan, self.digest = plan, plan.digest
+        approved = plan.document()
+        vars(self).update(approved=approved, digest=digest_of(approved), plan=plan, verified_head=None)
         self.amendments.append(Amendment(change=change, digest=self.digest))

@@ -1,4 +1,4 @@
-"""The base of every model that is stored or read from outside."""
+"""The bases of every model that is stored or read from outside."""
 
 from typing import Annotated
 
@@ -6,8 +6,16 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 
 class Record(BaseModel):
+    """Refuses fields that it does not know: for what a model gives, and for terms that must all be honoured."""
+
     # Validators are built on first use, which keeps `status` and `--help` quick.
     model_config = ConfigDict(extra="forbid", defer_build=True, validate_by_name=True, serialize_by_alias=True)
+
+
+class Stored(Record):
+    """Keeps fields that it does not know, so that a later version can add one without a new format."""
+
+    model_config = ConfigDict(extra="allow")
 
 
 def encodable(value: object) -> object:

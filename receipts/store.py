@@ -1,12 +1,15 @@
 """Saves, lists and finds receipts."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import Exit, Stop
-from .receipt import SCHEMA, Receipt, now
+from .formats import ForeignFormat, NewerFormat, migrated
+from .migrations import RECEIPT_MIGRATIONS
+from .plan import digest_of
+from .receipt import Receipt, now
 from .record import explain
 from .state import state_folder, write_private
 
@@ -15,6 +18,7 @@ from .state import state_folder, write_private
 class Unreadable:
     file: str
     error: str
+    fix: str = "Move it away to clear this."
 
 
 def receipt_path(receipt_id: str) -> Path:
@@ -28,31 +32,28 @@ def save(receipt: Receipt) -> None:
 
 def _load(path: Path) -> Receipt | Unreadable:
     try:
-        data = json.loads(path.read_bytes())
-        if not isinstance(data, dict) or data.get("schema") != SCHEMA:
-            return Unreadable(str(path), f"its schema is not {SCHEMA}; another tool or version made it")
-        receipt = Receipt.model_validate(data)
-    except (OSError, ValueError, RecursionError) as error:
+        receipt = Receipt.model_validate(migrated(json.loads(path.read_bytes()), "receipt", RECEIPT_MIGRATIONS))
+        if receipt.digest != digest_of(receipt.approved):
+            return Unreadable(str(path), "its plan is not the one that was approved")
+        _ = receipt.plan
+    except NewerFormat as newer:
+        return Unreadable(str(path), str(newer), "Upgrade Tabilet to open it.")
+    except ForeignFormat as foreign:
+        return Unreadable(str(path), str(foreign))
+    except (OSError, ValueError, LookupError, TypeError, RecursionError) as error:
         return Unreadable(str(path), f"it is damaged: {explain(error)}")
-    if receipt.id != path.stem:
-        return Unreadable(str(path), f"it is a copy of receipt {receipt.id}")
-    if receipt.digest != receipt.plan.digest:
-        return Unreadable(str(path), "its plan is not the one that was approved")
-    return receipt
+    return receipt if receipt.id == path.stem else Unreadable(str(path), f"it is a copy of receipt {receipt.id}")
 
 
-def scan(project: Path | None = None, prefix: str = "") -> Iterator[Receipt | Unreadable]:
+def scan(prefix: str = "") -> Iterator[Receipt | Unreadable]:
     """One at a time, so that many receipts cost no memory. Unreadable files are left as they are."""
     for path in sorted((state_folder() / "receipts").glob("*.json")):
         if path.name.startswith(prefix):
-            found = _load(path)
-            if isinstance(found, Unreadable) or project is None or found.project == str(project):
-                yield found
+            yield _load(path)
 
 
-def find(project: Path, wanted: str | None, *, open_only: bool = True) -> Receipt:
-    """The receipt whose ID starts with `wanted`; without one, the only open horizon, or the latest of any state."""
-    found = list(scan(project, wanted or ""))
+def find(found: Sequence[Receipt | Unreadable], project: Path, wanted: str | None, *, open_only: bool) -> Receipt:
+    """Of a project's receipts, the one whose ID is `wanted`; without one, the only open one, or the latest of all."""
     receipts = sorted((entry for entry in found if isinstance(entry, Receipt)), key=lambda entry: entry.approved_at)
     if not wanted:
         receipts = [receipt for receipt in receipts if receipt.open] if open_only else receipts[-1:]
@@ -61,7 +62,7 @@ def find(project: Path, wanted: str | None, *, open_only: bool = True) -> Receip
         raise Stop(Exit.USAGE, f"Several horizons match:{listed}", "Choose one with `--receipt UUID`.")
     if not receipts:
         what = f"receipt {wanted}" if wanted else "open horizon" if open_only else "horizon"
-        skipped = "".join(f"\n  {entry.file}: {entry.error}" for entry in found if isinstance(entry, Unreadable))
+        skipped = "".join(f"\n  {e.file}: {e.error}. {e.fix}" for e in found if isinstance(e, Unreadable))
         raise Stop(
             Exit.STALE,
             f"{project} has no {what}."

@@ -1,9 +1,9 @@
 """What a horizon has used of its limits."""
 
-from .record import Record
+from .record import Stored
 
 
-class Tokens(Record):
+class Tokens(Stored):
     """None means that the provider did not report it. `input` includes `cached` and `cache_write`."""
 
     input: int | None = None
@@ -25,10 +25,11 @@ class Tokens(Record):
                 setattr(self, name, (getattr(self, name) or 0) + count)
 
     def shown(self) -> dict[str, int | str]:
-        return {name: "unknown" if count is None else count for name, count in self}
+        counts = {name: getattr(self, name) for name in Tokens.model_fields}
+        return {name: "unknown" if count is None else count for name, count in counts.items()}
 
 
-class Usage(Record):
+class Usage(Stored):
     provider_attempts: int = 0
     commits: int = 0
     rows: list[str] = []
@@ -39,3 +40,5 @@ class Usage(Record):
     reserved_tokens: int = 0
     reserved_usd: float = 0.0
     events: int = 0
+    # The models that each role has been asked with.
+    models: dict[str, list[str]] = {}

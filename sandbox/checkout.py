@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shutil
 import stat
 import tempfile
@@ -42,7 +43,8 @@ class Checkout:
     """Its index holds file times only for files that Git wrote, so a command cannot disguise a change."""
 
     def __init__(self, root: Path, git_dir: Path, index: Path) -> None:
-        self.root, self.index = root, index
+        self.root = root
+        self.index = index
         self.git = Git(root, git_dir, settings={"checkout.workers": "0"}).using(GIT_INDEX_FILE=str(index))
         self.staged = self.git.using(GIT_INDEX_FILE=f"{index}.staged")
         self.mount_points: Sequence[str] = ()
@@ -61,8 +63,9 @@ class Checkout:
             raise Hazardous(unfit)
         if renormalised := self._as_checked_out(modified):
             modified = [path for path in modified if path not in renormalised]
-        hidden = [path for path in sorted(set(found.ignore_files) & set(ignored)) if "/." not in f"/{path}"[:-11]]
-        self_ignoring = [path for path, source in self.ignore_sources(hidden).items() if path == source]
+        rule_files = sorted(set(found.ignore_files) & set(ignored))
+        hidden = [path for path in rule_files if "/." not in f"/{path}".removesuffix("/.gitignore")]
+        self_ignoring = [path for path, source in self.git.ignore_sources(hidden).items() if path == source]
         return Survey(modified, untracked, ignored, self_ignoring, found.empty_folders)
 
     def _as_checked_out(self, paths: Sequence[str]) -> set[str]:
@@ -81,22 +84,13 @@ class Checkout:
         """Tests leave sockets and repositories in ignored folders. Those go, as they would before any gate."""
         # Git would hang on a pipe in place of a rules file, so then it cannot even be asked.
         if not any(path.endswith((".gitignore", ".gitattributes")) for path in found.hazards):
-            holders = {path: path[:-4] if path.lower().endswith("/.git") else path for path in found.hazards}
-            ignored = self.ignore_sources(holders.values())
+            holders = {path: re.sub(r"(?i)(?<=/)\.git$", "", path) for path in found.hazards}
+            ignored = self.git.ignore_sources(holders.values())
             for path in [path for path, holder in holders.items() if holder in ignored]:
                 remove(self.root / path)
                 del found.hazards[path]
         if found.hazards:
             raise Hazardous(found.hazards)
-
-    def ignore_sources(self, paths: Iterable[str]) -> dict[str, str]:
-        """For each of the paths that is ignored, the file whose rule ignores it."""
-        if not (listed := nul_joined(f"./{path}" for path in paths)):
-            return {}
-        git = self.git.using(GIT_LITERAL_PATHSPECS="0")
-        fields = git.fields("check-ignore", "-v", "-z", "--stdin", stdin=listed, accept=(0, 1))
-        rules = zip(fields[::4], fields[2::4], fields[3::4], strict=True)
-        return {path[2:]: source for source, pattern, path in rules if not pattern.startswith("!")}
 
     def survey_by_force(self, quarantine: Path | None = None) -> Survey:
         """Survey after clearing hazards away: into `quarantine` where they may hold work, else for good."""
@@ -132,11 +126,13 @@ class Checkout:
         """Put files or folders back as the index has them. No link may lie on the way to them."""
         self.discard(name for name in names if os.path.lexists(self.root / name))
         if names and (tracked := self.git.run("ls-files", "-z", "--", *names)):
-            folders = {parent for path in os.fsdecode(tracked).split("\0") for parent in Path(path).parents}
-            for rules in (folder / ".gitattributes" for folder in folders):
-                if (self.root / rules).is_fifo():  # Git would wait on it for ever
-                    raise Hazardous({str(rules): "a pipe, socket or device"})
+            self.require_readable_rules(os.fsdecode(tracked).split("\0"), ".gitattributes")
             self.git.run("checkout-index", "--force", "-z", "--stdin", stdin=tracked)
+
+    def require_readable_rules(self, paths: Iterable[str], rules_name: str) -> None:
+        for rules in {parent / rules_name for path in paths for parent in Path(path).parents}:
+            if (self.root / rules).is_fifo():  # Git would wait on it for ever
+                raise Hazardous({str(rules): "a pipe, socket or device"})
 
     def stage(self, paths: Iterable[str]) -> str:
         """The tree of the index with these paths as they are on disk. It stays readable through `staged`."""

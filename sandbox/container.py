@@ -6,6 +6,7 @@ import secrets
 import select
 import shlex
 import socket
+import threading
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from typing import Any
 
 import docker.errors
 
-from ..errors import Exit, Stop
+from ..errors import Exit, Stop, interrupted
 from .capture import Capture
 from .disk import DiskGuard
 from .engine import Engine
@@ -32,6 +33,7 @@ class Result:
     output: bytes
     seconds: float
     cause: str = ""
+    cut_short: bool = False
 
 
 def _command_line(token: str, argv: Sequence[str]) -> bytes:
@@ -59,6 +61,8 @@ class Container:
             _refuse_dropped_limits(created.get("Warnings") or [])
             attached = engine.api.attach_socket(self.id, {"stdin": 1, "stdout": 1, "stderr": 1, "stream": 1})
             self._socket = socket.socket(fileno=os.dup(attached.fileno()))
+            # The SDK ties its response and socket in a cycle, which would stay open until a collection.
+            attached._response.close()
             self._socket.settimeout(30)
             engine.api.start(self.id)
 
@@ -68,6 +72,8 @@ class Container:
         return not self._readable(0)
 
     def _readable(self, seconds: float) -> bool:
+        if self._socket.fileno() < 0:
+            return False
         poll = select.poll()
         poll.register(self._socket, select.POLLIN)
         return bool(poll.poll(seconds * 1000))
@@ -76,13 +82,15 @@ class Container:
         with contextlib.suppress(OSError):  # a dead container shows as the end of its output
             self._socket.sendall(data)
 
-    def run(self, argv: Sequence[str], seconds: float, disk: DiskGuard, *, verified: bool) -> Result:
+    def run(
+        self, argv: Sequence[str], seconds: float, disk: DiskGuard, cancel: threading.Event, *, verified: bool
+    ) -> Result:
         """Run the container's one command. Unless `verified`, the status is PID 1's, which a command can forge."""
         token = secrets.token_hex(12)
         capture, began = Capture(token.encode()), time.monotonic()
         disk.arm()
         self._send(_command_line(token, argv))
-        cause = self._follow(capture, began + seconds, seconds, disk)
+        cause = self._follow(capture, seconds, disk, cancel)
         took, output = time.monotonic() - began, capture.output()
         status = KILLED if capture.reported is None else capture.reported
         if disk.breached():
@@ -97,9 +105,11 @@ class Container:
                 cause = f"a process was killed at the memory limit of {MEMORY_BYTES >> 30} GiB"
             elif capture.reported is None:
                 cause = "its container ended before the command did"
-        return Result(status, output, took, cause or (_limit_met(status, output[-4096:]) if status else ""))
+        cut_short = status in (KILLED, FILE_TOO_LARGE) or bool(cause and status)
+        return Result(status, output, took, cause or (_limit_met(status, output[-4096:]) if status else ""), cut_short)
 
-    def _follow(self, capture: Capture, deadline: float, seconds: float, disk: DiskGuard) -> str:
+    def _follow(self, capture: Capture, seconds: float, disk: DiskGuard, cancel: threading.Event) -> str:
+        deadline = time.monotonic() + seconds
         next_poll = time.monotonic() + POLL_SECONDS
         while capture.reported is None:
             if self._readable(POLL_SECONDS):
@@ -111,6 +121,9 @@ class Container:
                 capture.feed(data)
             if capture.reported is None and (now := time.monotonic()) >= next_poll:
                 next_poll = now + POLL_SECONDS
+                if cancel.is_set():
+                    self.hang_up()
+                    raise interrupted()
                 if now >= deadline:
                     return f"timed out after {seconds:.0f} s"
                 if capture.size > OUTPUT_BYTES:

@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 from ..errors import DISK_FULL, Refusal
-from .hazards import DEEPEST_PATH, LARGEST_FILE_BYTES
+from .hazards import DEEPEST_PATH
 
 WORKSPACE = "/workspace"
 NAME_BYTES = 255
@@ -39,17 +39,15 @@ def locate(root: Path, given: str) -> str:
     return name
 
 
-def read_bytes(root: Path, name: str) -> bytes:
+def read_bytes(root: Path, name: str, most_bytes: int) -> bytes:
     try:
         found = (root / name).lstat()
         if stat.S_ISDIR(found.st_mode):
             raise Refusal(f"{name} is a folder. Use list_files.")
         if not stat.S_ISREG(found.st_mode):
             raise Refusal(f"{name} is not a regular file.")
-        if found.st_size > LARGEST_FILE_BYTES:
-            raise Refusal(
-                f"{name} has {found.st_size:,} bytes; file tools read at most {LARGEST_FILE_BYTES >> 20} MiB."
-            )
+        if found.st_size > most_bytes:
+            raise Refusal(f"{name} has {found.st_size:,} bytes, and at most {most_bytes:,} are read this way.")
         return (root / name).read_bytes()
     except OSError as error:
         raise Refusal(f"Cannot read {name}: {error.strerror}.") from error
@@ -70,6 +68,6 @@ def write_bytes(root: Path, name: str, data: bytes) -> None:
         os.chmod(draft.name, stat.S_IMODE(path.stat().st_mode) if path.exists() else 0o644)
         os.replace(draft.name, path)
     except OSError as error:
-        if error.errno in DISK_FULL:  # for the user to mend, not the model
+        if error.errno in DISK_FULL:  # for the user to fix, not the model
             raise
         raise Refusal(f"Cannot write {name}: {error.strerror}.") from error

@@ -6,7 +6,7 @@ import signal
 import subprocess
 import tempfile
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO, Self
@@ -34,7 +34,7 @@ PLAIN_DIFF = ("--no-ext-diff", "--no-textconv", "--no-color", "--no-renames", "-
 
 class GitFailed(Stop):
     def __init__(self, command: str, said: str) -> None:
-        super().__init__(Exit.SETUP, f"git {command} failed: {said}", "Mend what Git reports.")
+        super().__init__(Exit.SETUP, f"git {command} failed: {said}", "Fix what Git reports.")
         self.said = said
 
 
@@ -127,19 +127,73 @@ class Git:
     def has(self, commit: str) -> bool:
         return bool(commit and self.resolve(f"{commit}^{{commit}}"))
 
+    def is_ancestor(self, commit: str, tip: str) -> bool:
+        if not tip or tip == commit:
+            return tip == commit
+        return self.has(commit) and self.line("merge-base", commit, tip, accept=(0, 1)) == commit
+
     def files(self, commit: str) -> list[str]:
         return self.fields("ls-tree", "-r", "-z", "--name-only", commit) if commit else []
+
+    def entries(self, commit: str, *under: str) -> list["Entry"]:
+        """What a commit holds at or below these paths, with sizes, so that a caller can choose what to load."""
+        listed = self.fields("ls-tree", "-r", "-l", "-z", commit, "--", *under) if commit else []
+        found = []
+        for meta, path in (line.split("\t", 1) for line in listed):
+            mode, _, blob, size = meta.split()
+            found.append(Entry(path, mode, blob, int(size) if size.isdigit() else 0))
+        return found
+
+    def contents(self, entries: Sequence["Entry"]) -> dict[str, bytes]:
+        if not entries:
+            return {}
+        batch = self.run("cat-file", "--batch", stdin="".join(f"{entry.blob}\n" for entry in entries).encode())
+        contents, at = {}, 0
+        for entry in entries:
+            start = batch.index(b"\n", at) + 1
+            contents[entry.path] = batch[start : start + entry.size]
+            at = start + entry.size + 1
+        return contents
+
+    def read(self, commit: str, *paths: str, most_bytes: int = 8 << 20) -> dict[str, bytes]:
+        """The committed regular files at or below these paths, less any that are too large."""
+        entries = self.entries(commit, *paths) if paths else []
+        return self.contents([entry for entry in entries if entry.is_file and entry.size <= most_bytes])
+
+    def read_through_links(self, commit: str, path: str, most_bytes: int) -> bytes:
+        """The start of a committed file, which may be a link to another one in the same commit."""
+        asked = os.fsencode(f"{commit}:{path}\n")
+        answer = self.run("cat-file", "--batch", "--follow-symlinks", stdin=asked, most_bytes=most_bytes + 100)
+        header, _, rest = answer.partition(b"\n")
+        return rest[: int(header.split()[2])] if header.split()[1:2] == [b"blob"] else b""
+
+    def ignore_sources(self, paths: Iterable[str]) -> dict[str, str]:
+        """For each of the paths that is ignored, the file whose rule ignores it."""
+        if not (listed := nul_joined(f"./{path}" for path in paths)):
+            return {}
+        git = self.using(GIT_LITERAL_PATHSPECS="0")
+        fields = git.fields("check-ignore", "-v", "-z", "--stdin", stdin=listed, accept=(0, 1, 128))
+        rules = zip(fields[::4], fields[2::4], fields[3::4], strict=True)
+        return {path.removeprefix("./"): source for source, pattern, path in rules if not pattern.startswith("!")}
 
     def tree_of(self, commit: str) -> str:
         """A tree-ish for a commit, where "" is the start of a repository that has none."""
         return commit or self.line("hash-object", "-w", "-t", "tree", "--stdin")
 
-    def diff(self, old: str, new: str, *paths: str, most_bytes: int = 8 << 20) -> str:
+    def diff(self, old: str, new: str, *paths: str, most_bytes: int = 8 << 20, context: int = 3) -> str:
         # Without attributes, so that `-diff` cannot hide a change from its reader.
         with tempfile.TemporaryDirectory() as nowhere:
             bare = replace(self, tree=Path(nowhere)).using(GIT_INDEX_FILE=f"{nowhere}/index")
             output = bare.run(
-                "diff-tree", "-p", *PLAIN_DIFF, self.tree_of(old), new, "--", *paths, most_bytes=most_bytes
+                "diff-tree",
+                "-p",
+                f"-U{context}",
+                *PLAIN_DIFF,
+                self.tree_of(old),
+                new,
+                "--",
+                *paths,
+                most_bytes=most_bytes,
             )
         return output.decode(errors="replace") + ("\n[the diff is cut here]\n" if len(output) == most_bytes else "")
 
@@ -167,6 +221,18 @@ class Git:
 
 
 @dataclass(frozen=True)
+class Entry:
+    path: str
+    mode: str
+    blob: str
+    size: int
+
+    @property
+    def is_file(self) -> bool:
+        return self.mode.startswith("100")
+
+
+@dataclass(frozen=True)
 class Change:
     path: str
     old_mode: str
@@ -181,6 +247,10 @@ class Change:
     @property
     def deleted(self) -> bool:
         return self.new_mode == "000000"
+
+    @property
+    def undone(self) -> "Change":
+        return Change(self.path, self.new_mode, self.old_mode, self.new_blob, self.old_blob)
 
 
 def _kill(process: "subprocess.Popen[bytes]") -> None:

@@ -3,7 +3,7 @@
 import contextlib
 import os
 import time
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import psutil
 
@@ -25,15 +25,8 @@ def branch_moved(branch: str) -> Stop:
     )
 
 
-def _in_the_way(cause: str, mend: str) -> Stop:
-    return Stop(Exit.REVIEW, f"The commit cannot land: {cause}", mend, CONTINUE)
-
-
-def has_landed(repository: Repository, branch: str, commit: str) -> bool:
-    tip = repository.tip(branch)
-    if not tip or tip == commit:
-        return tip == commit
-    return repository.git.has(commit) and repository.git.line("merge-base", commit, tip, accept=(0, 1)) == commit
+def _in_the_way(cause: str, fix: str) -> Stop:
+    return Stop(Exit.REVIEW, f"The commit cannot land: {cause}", fix, CONTINUE)
 
 
 def land(repository: Repository, source: Git, branch: str, old: str, new: str) -> None:
@@ -51,9 +44,9 @@ def land(repository: Repository, source: Git, branch: str, old: str, new: str) -
             if (locked := ".lock': File exists" in failure.said) and time.monotonic() < deadline:
                 time.sleep(0.1)
             else:
-                mend = "End that Git command." if locked else "Commit, stash or move what is in the way."
+                fix = "End that Git command." if locked else "Commit, stash or move what is in the way."
                 moved = repository.tip(branch) != old
-                raise (branch_moved(branch) if moved else _in_the_way(failure.said, mend)) from failure
+                raise (branch_moved(branch) if moved else _in_the_way(failure.said, fix)) from failure
 
 
 def _move(repository: Repository, branch: str, old: str, new: str) -> None:
@@ -71,11 +64,16 @@ def _move(repository: Repository, branch: str, old: str, new: str) -> None:
 
 def _refuse_to_cover(repository: Repository, changes: list[Change]) -> None:
     # Git's own check passes over ignored files on a branch's first commit.
-    for change in changes:
-        path = repository.root / change.path
-        taken = change.added and (path.is_symlink() or path.is_file())
-        if taken and not repository.git.run("ls-files", "--", change.path):
-            raise _in_the_way(f"it would overwrite your file {change.path}.", "Move that file away.")
+    added = {PurePosixPath(change.path) for change in changes if change.added}
+    for name in sorted({place for path in added for place in (path, *path.parents[:-1])}):
+        path = repository.root / name
+        needs_a_file = name in added
+        if path.is_symlink() or path.is_file():
+            in_the_way = not repository.git.run("ls-files", "--", str(name))
+        else:
+            in_the_way = needs_a_file and path.is_dir() and bool(repository.git.run("ls-files", "-o", "--", str(name)))
+        if in_the_way:
+            raise _in_the_way(f"it would overwrite your {name}.", "Move that away.")
 
 
 def _git_at_work(root: Path) -> bool:
@@ -124,9 +122,8 @@ def _blob_on_disk(git: Git, path: Path) -> str:
     return git.line("hash-object", "--", str(path)) if path.is_file() else ""
 
 
-def keep_under_ref(repository: Repository, source: Git, commit: str, parent: str, name: str) -> str:
+def keep_under_ref(repository: Repository, source: Git, commit: str, parent: str, ref: str) -> None:
     repository.reload()
     known = parent if repository.git.has(parent) else ""
     repository.git.receive(source, commit, known=known)
-    repository.git.run("update-ref", f"{RECOVERY_REFS}/{name}", commit)
-    return f"{RECOVERY_REFS}/{name}"
+    repository.git.run("update-ref", ref, commit)

@@ -17,8 +17,9 @@ class Pool:
     """Started, unused containers. Starting and reaping happen in `tend`, while the caller has time to spare."""
 
     def __init__(self, engine: Engine, image: Image, layout: Layout, size: int = 3) -> None:
-        self.image, self.layout = image, layout
-        self._engine, self._size = engine, size
+        self.layout = layout
+        self._engine = engine
+        self._size = size
         self._spec = container_spec(engine, image, layout)
         self._disk = DiskGuard(layout.private)
         self._starters = ThreadPoolExecutor(3)
@@ -28,14 +29,16 @@ class Pool:
         self._used: list[Container] = []
         self._stopping: dict[Container, Future[int]] = {}
 
-    def run(self, argv: Sequence[str], seconds: float, *, verified: bool = False) -> Result:
+    def run(
+        self, argv: Sequence[str], seconds: float, *, verified: bool = False, cancel: threading.Event | None = None
+    ) -> Result:
         """With `verified`, the command runs alone and its status comes from the engine."""
         if verified:
             self.settle()
         self._reap()
         container = self._take()
         try:
-            return container.run(argv, seconds, self._disk, verified=verified)
+            return container.run(argv, seconds, self._disk, cancel or threading.Event(), verified=verified)
         finally:
             with self._lock:
                 self._used.append(container)

@@ -10,6 +10,7 @@ from ..errors import Exit, Stop
 from .engine import Engine, Image
 from .hazards import probe_marker
 from .pool import Pool
+from .seams import Containers
 from .spec import MEMORY_BYTES, PROCESSES, Layout
 
 PROBE = """
@@ -41,14 +42,14 @@ def empty_pool(engine: Engine, image: Image, under: Path) -> Iterator[Pool]:
             yield pool
 
 
-def probe_sandbox(pool: Pool) -> None:
+def probe_sandbox(pool: Containers) -> None:
     """Prove by one real write that the image runs, that its files are the caller's, and that limits hold."""
     marker = probe_marker(pool.layout.tree)
     try:
         lines = pool.run(["/bin/sh", "-c", PROBE, "probe", marker.name], 30).output.decode(errors="replace").split("\n")
         owner = marker.stat().st_uid if marker.exists() else None
     except Stop as stop:
-        if "/usr/bin/env" not in stop.cause + stop.mend:
+        if "/usr/bin/env" not in stop.cause + stop.fix:
             raise
         lines, owner = [], None
     finally:
@@ -76,7 +77,7 @@ def probe_sandbox(pool: Pool) -> None:
             )
 
 
-def missing_programs(pool: Pool, programs: Sequence[str]) -> list[str]:
+def missing_programs(pool: Containers, programs: Sequence[str]) -> list[str]:
     if not programs:
         return []
     answers = pool.run(["/bin/sh", "-c", FIND_PROGRAMS, "find", *programs], 30).output.split()

@@ -20,8 +20,8 @@ OPERATIONS = {
 }
 
 
-def _refuse(cause: str, mend: str) -> Stop:
-    return Stop(Exit.SETUP, cause, mend)
+def _refuse(cause: str, fix: str) -> Stop:
+    return Stop(Exit.SETUP, cause, fix)
 
 
 class Repository:
@@ -42,8 +42,8 @@ class Repository:
         except GitFailed as failure:
             if self.git_dir.exists():
                 raise
-            mend = f"Run `git init {shlex.quote(str(self.root))}`."
-            raise _refuse(f"{self.root} is not a Git repository.", mend) from failure
+            fix = f"Run `git init {shlex.quote(str(self.root))}`."
+            raise _refuse(f"{self.root} is not a Git repository.", fix) from failure
         if top != self.root:
             if self.git_dir.exists():
                 raise _refuse(f"core.worktree points to {top}.", "Run `git config --unset core.worktree`.")

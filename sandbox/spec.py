@@ -3,8 +3,8 @@
 import hashlib
 import os
 import resource
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -32,7 +32,12 @@ class Layout:
     project: Path
     shares: Sequence[str] = ()
     caches: Sequence[str] = ()
-    keep_caches: bool = True
+    # Further folders of the host's, by their place in the container.
+    readable: Mapping[str, Path] = field(default_factory=dict)
+    writable: Mapping[str, Path] = field(default_factory=dict)
+
+    def cache_folder(self, cache: str) -> Path:
+        return _private_folder(self, "caches", cache)
 
     @property
     def mount_points(self) -> list[str]:
@@ -149,12 +154,10 @@ def container_spec(engine: Engine, image: Image, layout: Layout) -> dict[str, An
         *_identity_files(layout, uid, gid),
         *_frozen_volumes(engine, image),
         *(mount for share in layout.shares for mount in _share(layout, share)),
+        *(_bind(layout.cache_folder(cache), WORKSPACE / cache, writable=True) for cache in layout.caches),
+        *(_bind(source, target) for target, source in layout.readable.items()),
+        *(_bind(source, target, writable=True) for target, source in layout.writable.items()),
     ]
-    for cache in layout.caches:
-        if layout.keep_caches:
-            mounts.append(_bind(_private_folder(layout, "caches", cache), WORKSPACE / cache, writable=True))
-        else:
-            tmpfs[str(WORKSPACE / cache)] = scratch
     return {
         "Image": image.id,
         "Entrypoint": ["/usr/bin/env", "-i", *_environment(image), "/bin/sh", "-c"],

@@ -17,7 +17,9 @@ CARRIED_SETTINGS = ("core.autocrlf", "core.eol")
 
 class WorkingCopy(Checkout):
     def __init__(self, folder: Path, repository: Repository, branch: str) -> None:
-        self.folder, self.repository, self.branch = folder, repository, branch
+        self.folder = folder
+        self.repository = repository
+        self.branch = branch
         self.git_dir = folder / "work/.git"
         super().__init__(folder / "work", self.git_dir, self.git_dir / "index")
         self._complete = self.git_dir / "tabilet-complete"
@@ -28,7 +30,7 @@ class WorkingCopy(Checkout):
 
     def create(self, commit: str, also: str = "") -> None:
         """Clone `commit` and its history alone: no remote, stash, other branch or once-staged file."""
-        for stale in ("work", "red", "red.index"):
+        for stale in ("work", "checks"):
             remove(self.folder / stale)
         self.root.mkdir(mode=0o700)
         source = self.repository
@@ -86,27 +88,8 @@ class WorkingCopy(Checkout):
         if commit:
             self.git.run("update-ref", "HEAD", commit)
 
-    def second_checkout(self) -> Checkout:
-        """Another folder on the same objects, for runs that must not see the work in this one."""
-        (self.folder / "red/.git").mkdir(parents=True, exist_ok=True)
-        return Checkout(self.folder / "red", self.git_dir, self.folder / "red.index")
-
     def head(self) -> str:
         return self.git.resolve("HEAD")
-
-    def read(self, commit: str, *under: str, suffix: str = "") -> dict[str, bytes]:
-        """The committed regular files at or below these paths."""
-        listed = self.git.fields("ls-tree", "-r", "-z", commit, "--", *under) if commit and under else []
-        entries = [entry.split("\t", 1) for entry in listed if entry.startswith("100") and entry.endswith(suffix)]
-        batch = self.git.run(
-            "cat-file", "--batch", stdin="".join(f"{meta.split()[2]}\n" for meta, _ in entries).encode()
-        )
-        contents, at = {}, 0
-        for _, path in entries:
-            start = batch.index(b"\n", at) + 1
-            end = start + int(batch[at:start].split()[2])
-            contents[path], at = batch[start:end], end + 1
-        return contents
 
     @cached_property
     def _empty_tree(self) -> str:
@@ -143,7 +126,7 @@ class WorkingCopy(Checkout):
         listed = self.git.fields("ls-tree", "-z", self.git.tree_of(base), "--", *files)
         executable = {entry.split("\t", 1)[1] for entry in listed if entry.startswith("100755")}
         # A file committed with CRLF keeps it, as under `git add`; others are normalised by their attributes.
-        with_cr = {path for path, data in self.read(base, *files).items() if b"\r\n" in data}
+        with_cr = {path for path, data in self.git.read(base, *files).items() if b"\r\n" in data}
         entries = []
         for path, content in files.items():
             how = "--no-filters" if path in with_cr else f"--path={path}"

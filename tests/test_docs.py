@@ -12,10 +12,11 @@ from typer.main import get_command
 from support.project import IMAGE, TABILET
 from tabilet.controller.cli.app import app
 from tabilet.controller.providers.settings import VARIABLES
+from tabilet.controller.tools.proposing import Propose
 from tabilet.errors import Exit
 from tabilet.install.image_build import tag_for
 from tabilet.receipts.events import Event
-from tabilet.receipts.plan import Limits, Proposal
+from tabilet.receipts.plan import Limits
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path: path.read_text() for path in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]}
@@ -49,7 +50,7 @@ def test_links_lead_somewhere(page):
 
 def test_the_sample_proposal_is_well_formed():
     sample = re.search(r"(?s)```json\n(.*?)```", PAGES[ROOT / "docs/model.md"])[1]
-    assert Proposal.model_validate_json(sample).milestones[0].rows[0].item == "T1"
+    assert Propose.model_validate_json(sample).with_defaults([]).milestones[0].rows[0].item == "T1"
 
 
 def test_the_tutorial_works_as_written(image, tmp_path):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 
 from .index import ID, id_order
-from .memory_bank import Bank, Milestone
+from .memory_bank import UNKNOWN_OUTCOME, Bank, Milestone
 from .status_file import Problem, Row, item_key
 
 DONE_OUTCOMES = ("completed", "complete", "done", "delivered", "passed", "accepted", "")
@@ -87,12 +87,13 @@ class Dependencies:
             if need.item:
                 return all(row.state == "completed" for row in milestone.find(need.item))
             return milestone.finished
-        return self._bank.retired.get(need.milestone, "unknown") in DONE_OUTCOMES
+        return self._bank.retired.get(need.milestone, UNKNOWN_OUTCOME) in DONE_OUTCOMES
 
     def unmet(self, milestone: Milestone, row: Row, done: Collection[Need] = ()) -> list[Need]:
         """What the row waits for, supposing that `done` are finished by then."""
         needs = self.of_milestone(milestone) + self.of_row(milestone, row)
-        return [need for need in needs if not self.is_met(need, done)]
+        hidden = [Need("", f"whatever {problem.file} says, which cannot be read") for problem in self._bank.unreadable]
+        return hidden + [need for need in needs if not self.is_met(need, done)]
 
     def ready_rows(self, milestone: Milestone) -> list[Row]:
         if milestone.cancelled:

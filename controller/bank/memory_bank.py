@@ -1,19 +1,13 @@
 """A whole memory bank: milestones in order of priority, their rows, history, and problems."""
 
-import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from pathlib import Path
-from typing import TYPE_CHECKING
 
 from .index import ID, Entry, id_order, read_index
 from .markdown import prose, table_lines
-from .status_file import Gate, Problem, Row, StatusFile, item_key
-
-if TYPE_CHECKING:
-    from ...sandbox.working_copy import WorkingCopy
+from .status_file import Problem, ReviewGate, Row, StatusFile, item_key
 
 FOLDERS = ("tabilet/memory-bank", "memory-bank")
 HISTORY = "tabilet/docs/history"
@@ -22,6 +16,28 @@ DOCUMENT_FOLDERS = ("tabilet/docs", "tabilet/evolution")
 ROOTS = ("AGENTS.md", *FOLDERS, *DOCUMENT_FOLDERS, "docs/history")
 FACT_FILES = ("product.md", "architecture.md", "tech-stack.md", "lessons.md")
 FILE_BYTES = 4 << 20
+UNKNOWN_OUTCOME = "unknown"
+
+
+class NotLoaded(bytes):
+    """Stands in for a file that is there but was not read, so that it never passes for an empty one."""
+
+    why = ""
+
+
+def not_loaded(why: str) -> NotLoaded:
+    placeholder = NotLoaded(b"\0")
+    placeholder.why = why
+    return placeholder
+
+
+TOO_LARGE = not_loaded(f"over the limit of {FILE_BYTES >> 20} MiB; split it")
+LINK = not_loaded("a symbolic link, which is never followed; put the file itself here")
+
+
+def _marks_a_bank(folder: str, path: str) -> bool:
+    """Other tools keep a `memory-bank` folder too, with files of other names."""
+    return bool(re.fullmatch(rf"{folder}/(milestone|status|status-{ID})\.md", path))
 
 
 @dataclass
@@ -37,7 +53,7 @@ class Milestone:
         return [row for file in (self.file, *self.children) for row in file.rows]
 
     @property
-    def gate(self) -> Gate:
+    def gate(self) -> ReviewGate:
         return self.file.gate
 
     @property
@@ -79,24 +95,39 @@ class Bank:
     def __init__(self, files: Mapping[str, bytes]) -> None:
         self.files = files
         self.problems: list[Problem] = []
-        present = [folder for folder in FOLDERS if any(path.startswith(f"{folder}/") for path in files)]
+        present = [folder for folder in FOLDERS if any(_marks_a_bank(folder, path) for path in files)]
         self.exists = bool(present)
         self.folder = present[0] if present else FOLDERS[0]
         self.index_path = f"{self.folder}/milestone.md"
         if len(present) > 1:
             self.problems.append(Problem(f"{FOLDERS[1]}/", 1, f"a second bank, unread; move it into {FOLDERS[0]}/"))
-        self.entries = read_index(self.text(self.index_path, self.problems))
+        # Files that could hold any dependency. While one cannot be read, no row is ready.
+        self.unreadable: list[Problem] = []
+        self.entries = read_index(self._whole_text(self.index_path))
         self.retired = self._read_history()
         self.milestones = self._read_milestones()
         self.lone_status = f"{self.folder}/status.md" in files and not self.milestones
+        self.problems += self.unreadable
         for milestone in self.milestones.values():
             self.problems += milestone.problems
+
+    def with_files(self, changes: Mapping[str, bytes | None]) -> "Bank":
+        """The bank with these files written, or deleted where None."""
+        return Bank({path: data for path, data in {**self.files, **changes}.items() if data is not None})
+
+    def _whole_text(self, path: str) -> str:
+        text = self.text(path, self.unreadable)
+        if line := prose(text).unclosed:
+            self.unreadable.append(Problem(path, line, "this code fence or comment never closes; close it"))
+        return text
 
     def text(self, path: str, problems: list[Problem] | None = None) -> str:
         data, line, text = self.files.get(path, b""), 1, ""
         try:
-            if len(data) > FILE_BYTES:
-                fault = f"over the limit of {FILE_BYTES >> 20} MiB; split it"
+            if isinstance(data, NotLoaded):
+                fault = data.why
+            elif len(data) > FILE_BYTES:
+                fault = TOO_LARGE.why
             elif b"\0" in data:
                 line, fault = data[: data.index(b"\0")].count(b"\n") + 1, "holds NUL bytes; save it as UTF-8 text"
             elif (text := data.decode()).removeprefix("\ufeff").strip() or path not in self.files:
@@ -146,6 +177,8 @@ class Bank:
         parent = next(filter(None, said), None) or re.search(rf"-({ID})\b", child.path.rpartition("/")[2])
         if parent and parent[1] in found:
             found[parent[1]].children.append(child)
+        elif not parent and child.problems:
+            self.unreadable += child.problems
         elif not (parent and parent[1] in self.retired) or any(row.open for row in child.rows):
             self.problems.append(Problem(child.path, 1, "its `Parent:` line names no active milestone"))
 
@@ -167,10 +200,14 @@ class Bank:
         for path in self.files:
             folder, _, name = path.rpartition("/")
             if folder in HISTORY_FOLDERS and (match := re.fullmatch(rf"(?:\w+-)?({ID})\.md", name)):
-                said = re.search(r"^\W*Outcome\W+(\w+)", self.text(path)[:4000], re.MULTILINE | re.IGNORECASE)
-                outcomes[match[1]] = said[1].lower() if said else ""
-        for folder in HISTORY_FOLDERS:
-            for row in table_lines(prose(self.text(f"{folder}/index.md")).lines):
+                faults: list[Problem] = []
+                said = re.search(r"^\W*Outcome\W+(\w+)", self.text(path, faults)[:4000], re.MULTILINE | re.IGNORECASE)
+                outcomes[match[1]] = UNKNOWN_OUTCOME if faults else said[1].lower() if said else ""
+                self.problems += faults
+        for index in (f"{folder}/index.md" for folder in HISTORY_FOLDERS):
+            # A blank one hides nothing, and `docs/history` may be the project's own, with no milestone in it.
+            matters = self.files.get(index, b"").strip() and (outcomes or not index.startswith("docs/"))
+            for row in table_lines(prose(self._whole_text(index) if matters else self.text(index)).lines):
                 if (match := re.match(rf"\W*({ID})\b", row.cells[0].text)) and not outcomes.get(match[1]):
                     word = re.search(r"\w+", row.text_under("outcome|state|status"))
                     outcomes[match[1]] = word[0].lower() if word else ""
@@ -190,24 +227,8 @@ class Bank:
         span = entry and (entry.section or entry.index_row)
         return self.text(self.index_path)[slice(*span)] if span else ""
 
-    def is_hosts(self, path: str) -> bool:
+    def belongs_to_host(self, path: str) -> bool:
         """Whether only planning and the host may write this file, whatever a row's paths say."""
         lower = path.lower()
-        in_bank = lower.startswith(tuple(f"{folder}/" for folder in (*FOLDERS, HISTORY)))
+        in_bank = lower.startswith(tuple(f"{folder}/" for folder in (FOLDERS[0], self.folder, HISTORY)))
         return (in_bank and path not in self.fact_files) or lower.startswith("tabilet/audit.sqlite3")
-
-
-def read_commit(copy: "WorkingCopy", commit: str) -> Bank:
-    return Bank(copy.read(commit, *ROOTS, suffix=".md"))
-
-
-def read_checkout(project: Path) -> Bank:
-    """The bank as it is on disk now. Links are not followed."""
-    files = {}
-    for root in ROOTS[1:]:
-        for folder, _, names in os.walk(project / root):
-            for path in (Path(folder, name) for name in names if name.lower().endswith(".md")):
-                if path.is_file() and not path.is_symlink():
-                    with path.open("rb") as file:
-                        files[path.relative_to(project).as_posix()] = file.read(FILE_BYTES + 1)
-    return Bank(files)

@@ -85,7 +85,7 @@ def _without_milestone(bank: Bank, milestone_id: str) -> str:
 
 def _read_back(bank: Bank, milestone_id: str, files: dict[str, bytes | None]) -> None:
     unreadable = [path for path in (INDEX, bank.index_path) if bank.files.get(path) and not bank.text(path)]
-    after = Bank({path: data for path, data in {**bank.files, **files}.items() if data is not None})
+    after = bank.with_files(files)
     others = [name for name in bank.milestones if name != milestone_id]
     if (
         unreadable

@@ -66,7 +66,7 @@ class Row:
 
 
 @dataclass
-class Gate:
+class ReviewGate:
     state: str = ""
     iterations: int = 0
     findings: str = "[]"
@@ -78,7 +78,7 @@ class StatusFile:
         self.path, self.text = path, text
         self.rows: list[Row] = []
         self.problems: list[Problem] = []
-        self.gate = Gate()
+        self.gate = ReviewGate()
         read = prose(text)
         self.lines = read.lines
         self.heading = next((line for line in self.lines if line.heading), None)

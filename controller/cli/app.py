@@ -4,13 +4,14 @@ import sys
 from pathlib import Path
 from typing import Annotated
 
-from typer import BadParameter, Exit, Option, Typer
+from typer import Argument, BadParameter, Exit, Option, Typer
 
 from ..views.screen import Screen
 from .options import (
     HERE,
     AllowDirty,
     AmendFlags,
+    Approve,
     AsJson,
     BuildFlags,
     EngineSocket,
@@ -19,9 +20,11 @@ from .options import (
     LimitFlags,
     PlanFlags,
     Project,
+    ProjectFlag,
     Provider,
     ReceiptId,
     Shares,
+    WorkFlags,
     Yes,
     flag,
     limit_names,
@@ -59,13 +62,30 @@ def _show_version(wanted: bool) -> None:
     epilog=_examples(
         "tabilet demo                              see a whole run, with no API key",
         "tabilet setup                             prepare the project in this folder",
-        'tabilet chat --request "Add CSV export"   plan, confirm, walk away',
+        'tabilet do "Add CSV export"               plan, confirm, walk away',
     )
 )
 def _root(
     _: Annotated[bool, Option("--version", help="Show the version", callback=_show_version, is_eager=True)] = False,
 ) -> None:
     pass
+
+
+@app.command(epilog=_examples('tabilet do "Reject an empty name in parse_header" --limit max_cost_usd=1'))
+@with_flag_groups
+def do(
+    request: Annotated[str, Argument(metavar="REQUEST", help="What you want done", show_default=False)],
+    *,
+    project: ProjectFlag = HERE,
+    work: WorkFlags,
+    approve: Approve = None,
+    as_json: AsJson = False,
+    flags: LaunchFlags,
+) -> None:
+    """Make a change, and leave nothing but its commits."""
+    from .commands.do import do
+
+    do(project, request, work.options(), flags.options(), Screen(as_json=as_json), approve)
 
 
 @app.command(
@@ -76,11 +96,18 @@ def _root(
     )
 )
 @with_flag_groups
-def chat(project: Project = HERE, *, planning: PlanFlags, flags: LaunchFlags) -> None:
-    """Plan a horizon with you, and run it after `confirm`."""
-    from ..commands.chat import chat
+def chat(
+    project: Project = HERE,
+    *,
+    planning: PlanFlags,
+    approve: Approve = None,
+    as_json: AsJson = False,
+    flags: LaunchFlags,
+) -> None:
+    """Plan work in the project's memory bank, and run it."""
+    from .commands.chat import chat
 
-    chat(project, planning, flags)
+    chat(project, planning.options(), flags.options(), Screen(as_json=as_json), approve)
 
 
 @app.command(epilog=_examples('tabilet plan --request "Add CSV export" --out ../plan.json'))
@@ -94,9 +121,9 @@ def plan(
     flags: LaunchFlags,
 ) -> None:
     """Write a plan to a file, asking and running nothing."""
-    from ..commands.headless import plan
+    from .commands.headless import plan
 
-    plan(project, out, planning, flags, Screen(as_json=as_json))
+    plan(project, out, planning.options(), flags.options(), Screen(as_json=as_json))
 
 
 @app.command(epilog=_examples("tabilet run --plan ../plan.json --approve 3f9a… --json"))
@@ -111,26 +138,37 @@ def run(
     flags: LaunchFlags,
 ) -> None:
     """Run exactly the plan whose digest you approve."""
-    from ..commands.headless import run
+    from .commands.headless import run
 
-    run(project, plan, approve, flags, Screen(as_json=as_json), allow_dirty=allow_dirty)
+    run(project, plan, approve, flags.options(), Screen(as_json=as_json), allow_dirty=allow_dirty)
 
 
 @app.command()
 def status(project: Project = HERE, as_json: AsJson = False) -> None:
     """Show the bank's milestones and the project's horizons."""
-    from ..commands.status import status
+    from ..api.overview import status
+    from ..views.status import show_status
 
-    status(project, Screen(as_json=as_json or not sys.stdout.isatty()))
+    if as_json or not sys.stdout.isatty():
+        Screen(as_json=True).emit(status(project))
+    else:
+        show_status(Screen(), status(project))
 
 
 @app.command()
 @with_flag_groups
-def resume(project: Project = HERE, *, receipt: ReceiptId = None, as_json: AsJson = False, flags: LaunchFlags) -> None:
+def resume(
+    project: Project = HERE,
+    *,
+    receipt: ReceiptId = None,
+    approve: Approve = None,
+    as_json: AsJson = False,
+    flags: LaunchFlags,
+) -> None:
     """Go on with a paused horizon."""
-    from ..commands.resume import resume
+    from .commands.resume import resume
 
-    resume(project, receipt, flags, Screen(as_json=as_json))
+    resume(project, receipt, flags.options(), Screen(as_json=as_json), approve)
 
 
 @app.command(epilog=_examples("tabilet extend-limit --limit max_turns_per_row --value 80"))
@@ -140,12 +178,13 @@ def extend_limit(
     limit: Annotated[str, flag("--limit", "NAME", "The limit to raise", limit_names)],
     value: Annotated[str | None, flag("--value", "N", "Its new, higher value")] = None,
     receipt: ReceiptId = None,
+    approve: Approve = None,
 ) -> None:
     """Raise a limit of a paused horizon."""
-    from ..commands.amend import extend_limit
+    from .commands.amend import extend_limit
 
     name, _, inline = limit.partition("=")  # as `chat` spells it
-    extend_limit(project, receipt, name, value or inline)
+    extend_limit(project, receipt, name, value or inline, approve)
 
 
 @app.command()
@@ -160,14 +199,22 @@ def recover(
     waive: Annotated[bool, Option("--waive", help="Overrule the open review findings")] = False,
     abandon: Annotated[bool, Option("--abandon", help="Save the partial work under a ref; end the horizon")] = False,
     receipt: ReceiptId = None,
+    approve: Approve = None,
     as_json: AsJson = False,
     flags: LaunchFlags,
 ) -> None:
     """See what a stop left, and choose how to go on."""
-    from ..commands.recover import recover
+    from .commands.recover import recover
 
     ways = {"continue": go_on, "set-aside": set_aside, "waive": waive, "abandon": abandon}
-    recover(project, receipt, [way for way, chosen in ways.items() if chosen], flags, Screen(as_json=as_json))
+    recover(
+        project,
+        receipt,
+        [way for way, chosen in ways.items() if chosen],
+        flags.options(),
+        Screen(as_json=as_json),
+        approve,
+    )
 
 
 @app.command(
@@ -179,12 +226,17 @@ def recover(
 )
 @with_flag_groups
 def amend(
-    project: Project = HERE, *, changes: AmendFlags, receipt: ReceiptId = None, engine_socket: EngineSocket = None
+    project: Project = HERE,
+    *,
+    changes: AmendFlags,
+    receipt: ReceiptId = None,
+    approve: Approve = None,
+    engine_socket: EngineSocket = None,
 ) -> None:
-    """Mend a stopped horizon's paths, checks or image."""
-    from ..commands.amend import amend
+    """Fix a stopped horizon's paths, checks or image."""
+    from .commands.amend import amend
 
-    amend(project, receipt, changes, engine_socket)
+    amend(project, receipt, changes, engine_socket, approve)
 
 
 @app.command()
@@ -198,7 +250,7 @@ def log(
     as_json: AsJson = False,
 ) -> None:
     """Show a horizon's turns, commands, checks and commits."""
-    from ..commands import log
+    from .commands import log
 
     if clear and not lessons:
         raise BadParameter("it forgets the lessons, so give it with --lessons.", param_hint="--clear")
@@ -215,7 +267,7 @@ def report(
     out: Annotated[Path | None, flag("--out", "FILE", "Where to write it [default: the state folder]")] = None,
 ) -> None:
     """Write a horizon as one HTML page."""
-    from ..commands.log import report
+    from .commands.log import report
 
     report(project, receipt, out)
 
@@ -230,24 +282,27 @@ def setup(
     model: Annotated[str | None, flag("--model", "NAME", "The model")] = None,
     api_base: Annotated[str | None, flag("--api-base", "URL", "The API's address, ending in /v1")] = None,
     key_variable: Annotated[str | None, flag("--key-variable", "NAME", "The variable that holds your key")] = None,
+    check: Annotated[list[str] | None, flag("--check", "NAME=COMMAND", "Save and try a check; NAME= drops one")] = None,
     share: Shares = None,
     build: BuildFlags,
+    as_json: AsJson = False,
     fresh: Annotated[bool, Option("--fresh", help="Keep nothing of the saved settings")] = False,
     yes: Yes = False,
     engine_socket: EngineSocket = None,
 ) -> None:
-    """Detect the project's stack and save its settings."""
-    from ..commands.setup import setup
+    """Build the project's image, try its checks, save its settings."""
+    from .commands.setup import SetupChoices, setup
 
-    chosen = {"image": image, "provider": provider, "model": model, "api_base": api_base, "key_variable": key_variable}
-    setup(project, chosen, share, build, engine_socket, approved=yes, fresh=fresh)
+    models = {"provider": provider, "model": model, "api_base": api_base, "key_variable": key_variable}
+    choices = SetupChoices(image, models, check or (), share or (), build, fresh)
+    setup(project, choices, engine_socket, Screen(as_json=as_json), approved=yes)
 
 
 @app.command()
 @with_flag_groups
 def doctor(project: Project = HERE, *, image: ImageName = None, as_json: AsJson = False, flags: LaunchFlags) -> None:
-    """Check that all is in place, with a mend for each fault."""
-    from ..commands.doctor import doctor
+    """Check that all is in place, with a fix for each fault."""
+    from .commands.doctor import doctor
 
     doctor(project, image, flags, Screen(as_json=as_json))
 
@@ -255,7 +310,7 @@ def doctor(project: Project = HERE, *, image: ImageName = None, as_json: AsJson 
 @app.command()
 def demo(image: ImageName = None, engine_socket: EngineSocket = None) -> None:
     """Watch a whole horizon with a scripted model."""
-    from ..commands.demo import demo
+    from .commands.demo import demo
 
     demo(image, engine_socket)
 
@@ -264,9 +319,9 @@ def demo(image: ImageName = None, engine_socket: EngineSocket = None) -> None:
 @with_flag_groups
 def evaluate(*, image: ImageName = None, limit: LimitFlags = None, as_json: AsJson = False, flags: LaunchFlags) -> None:
     """Try a model on small tasks with hidden checks."""
-    from ..commands.evaluate import evaluate
+    from .commands.evaluate import evaluate
 
-    evaluate(image, limit or [], flags, Screen(as_json=as_json))
+    evaluate(image, limit or [], flags.options(), Screen(as_json=as_json))
 
 
 @app.command()
@@ -276,7 +331,7 @@ def gc(
     dry_run: Annotated[bool, Option("--dry-run", help="Only show what would go")] = False,
 ) -> None:
     """Free the disk space of finished horizons."""
-    from ..commands.gc import collect
+    from .commands.gc import collect
 
     collect(older_than, max_size, dry_run=dry_run)
 
@@ -292,7 +347,7 @@ for name, group in (("image", images), ("skills", skills), ("audit", audit)):
 @with_flag_groups
 def build(project: Project = HERE, *, build: BuildFlags, yes: Yes = False, engine_socket: EngineSocket = None) -> None:
     """Build an image that holds the project's dependencies."""
-    from ..commands.setup import build_image
+    from .commands.setup import build_image
 
     build_image(project, build, engine_socket, approved=yes)
 
@@ -300,7 +355,7 @@ def build(project: Project = HERE, *, build: BuildFlags, yes: Yes = False, engin
 @skills.command()
 def install(to: Annotated[Path | None, flag("--to", "DIR", "Where your agent looks for skills")] = None) -> None:
     """Copy the seven skills, for use in any agent."""
-    from ..commands.skills import install
+    from .commands.skills import install
 
     install(to)
 
@@ -308,7 +363,7 @@ def install(to: Annotated[Path | None, flag("--to", "DIR", "Where your agent loo
 @skills.command()
 def verify(to: Annotated[Path | None, flag("--to", "DIR", "Also check the copies in this folder")] = None) -> None:
     """Check the skills against their manifest."""
-    from ..commands.skills import verify
+    from .commands.skills import verify
 
     verify(to)
 
@@ -316,7 +371,7 @@ def verify(to: Annotated[Path | None, flag("--to", "DIR", "Also check the copies
 @audit.command()
 def enable(project: Project = HERE) -> None:
     """Record horizons in tabilet/audit.sqlite3."""
-    from ..commands.audit import audit
+    from .commands.audit import audit
 
     audit(project, enabled=True)
 
@@ -324,7 +379,7 @@ def enable(project: Project = HERE) -> None:
 @audit.command()
 def disable(project: Project = HERE) -> None:
     """Stop recording, and keep what is there."""
-    from ..commands.audit import audit
+    from .commands.audit import audit
 
     audit(project, enabled=False)
 
@@ -332,6 +387,6 @@ def disable(project: Project = HERE) -> None:
 @audit.command("status")
 def audit_status(project: Project = HERE) -> None:
     """Say whether horizons are recorded."""
-    from ..commands.audit import audit
+    from .commands.audit import audit
 
     audit(project, enabled=None)

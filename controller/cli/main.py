@@ -6,8 +6,9 @@ import os
 import sys
 import threading
 
-from ..stops import as_stop, interrupt_on_signals
+from ..stops import as_stop
 from ..views.screen import Screen
+from .signals import handle_signals
 
 
 def _run() -> int:
@@ -19,10 +20,11 @@ def _run() -> int:
         return int(leaving.code or 0)
     except (Exception, KeyboardInterrupt) as error:
         stop, screen = as_stop(error), Screen()
-        screen.stopped(stop.cause, stop.mend)
+        screen.stopped(stop.cause, stop.fix)
         if "--json" in sys.argv:
             screen.emit(
-                {"event": "error", "state": "failed", "exit": stop.code, "reason": stop.cause, "mend": stop.mend}
+                {"event": "error", "state": "failed", "exit": stop.code, "reason": stop.cause, "mend": stop.fix}
+                | stop.details
             )
         return stop.code
     return 0
@@ -32,7 +34,7 @@ def main() -> None:
     # Imports make many objects and no garbage, so frequent collections would only slow the start.
     gc.set_threshold(100_000, 20, 100)
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
-    interrupt_on_signals()
+    handle_signals()
     sys.stdin = sys.stdin or io.StringIO()
     for stream in (sys.stdin, sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

@@ -4,13 +4,38 @@ import dataclasses
 import functools
 import inspect
 import os
-from collections.abc import Callable
+import shlex
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
 from ...errors import Exit, Stop
+from ..api.options import LaunchOptions, PlanOptions
+
+SHELL_OPERATORS = {"&&", "||", "|", ";", "&", "<", ">", ">>", "2>&1"}
+
+
+def split_command(command: str) -> list[str]:
+    try:
+        argv = shlex.split(command)
+    except ValueError as error:
+        raise Stop(Exit.USAGE, f"Cannot split {command!r} into words: {error}.", "Check its quotes.") from error
+    if SHELL_OPERATORS.intersection(argv, command.split()):
+        raise Stop(Exit.USAGE, "A check runs without a shell.", f"Write it as: sh -c {shlex.quote(command)}")
+    return ["env", *argv] if argv and "=" in argv[0] else argv
+
+
+def named_commands(flag_name: str, given: Sequence[str]) -> dict[str, list[str]]:
+    commands = {}
+    for name, _, command in (text.partition("=") for text in given):
+        if len(name.split()) != 1 or not (argv := split_command(command)):
+            raise Stop(
+                Exit.USAGE, f"{flag_name} takes NAME=COMMAND.", f"Write it as: {flag_name} 'test=python3 -m pytest'"
+            )
+        commands[name.strip()] = argv
+    return commands
 
 
 def _has_bank(folder: Path) -> bool:
@@ -20,11 +45,11 @@ def _has_bank(folder: Path) -> bool:
 
 def project_path(given: Path) -> Path:
     if not os.path.isdir(given):
-        mend = "Name the project's root folder, or run the command in it. A request goes after `--request`."
-        raise Stop(Exit.USAGE, f"{given} is not a folder.", mend)
+        fix = "Name the project's root folder, or run the command in it. A request goes after `--request`."
+        raise Stop(Exit.USAGE, f"{given} is not a folder.", fix)
     folder = given.resolve()
     top = next((above for above in (folder, *folder.parents) if os.path.lexists(above / ".git")), folder)
-    if top == folder or _has_bank(folder) or not _has_bank(top):
+    if top == folder or _has_bank(folder) or (given != HERE and not _has_bank(top)):
         return folder
     if given != HERE:
         raise Stop(Exit.SETUP, f"{folder} is not the top of its repository.", f"Name {top} instead.")
@@ -46,6 +71,12 @@ Project = Annotated[
     Path,
     Argument(metavar="PROJECT", help="The project's root [default: here]", show_default=False, callback=project_path),
 ]
+ProjectFlag = Annotated[
+    Path,
+    Option(
+        "--project", metavar="DIR", help="The project's root [default: here]", show_default=False, callback=project_path
+    ),
+]
 Provider = Annotated[
     str | None,
     flag("--provider", "NAME", "openai (default), anthropic or fake", lambda: ["openai", "anthropic", "fake"]),
@@ -59,6 +90,7 @@ Shares = Annotated[list[str] | None, flag("--share", "PATH", "Show an ignored fo
 LimitFlags = Annotated[
     list[str] | None, flag("--limit", "NAME=VALUE", "Set a limit, such as max_cost_usd=5", limit_names)
 ]
+Approve = Annotated[str | None, flag("--approve", "DIGEST", "Instead of `confirm`: the digest that this command shows")]
 Yes = Annotated[bool, Option("--yes", help="Do not ask for approval")]
 
 
@@ -76,20 +108,45 @@ class LaunchFlags:
     max_history_chars: Annotated[int | None, flag("--max-history-chars", "N", "Start a conversation anew here")] = None
     engine_socket: EngineSocket = None
 
+    def options(self) -> LaunchOptions:
+        return LaunchOptions(**vars(self))
+
 
 @dataclasses.dataclass(frozen=True)
-class PlanFlags:
-    request: Annotated[str | None, flag("--request", "TEXT", "What you want; for reconcile, the review")] = None
-    operation: Annotated[
-        Literal["init", "propose", "reconcile", "next"] | None,
-        flag("--operation", "NAME", "init, propose, reconcile or next"),
-    ] = None
-    milestone: Annotated[str | None, flag("--milestone", "ID", "Work in this milestone only")] = None
+class WorkFlags:
+    """What `do`, `chat` and `plan` have in common."""
+
     image: ImageName = None
-    context: Annotated[list[str] | None, flag("--context", "FILE|URL", "A document for the planner")] = None
+    context: Annotated[list[str] | None, flag("--context", "FILE|URL", "A document for the model")] = None
     share: Shares = None
     limit: LimitFlags = None
     allow_dirty: AllowDirty = False
+
+    def options(self) -> PlanOptions:
+        from ..limits import chosen_limits
+
+        return PlanOptions(
+            image=self.image,
+            context=self.context or (),
+            shares=self.share or None,
+            limits=chosen_limits(self.limit or ()),
+            allow_dirty=self.allow_dirty,
+        )
+
+
+@dataclasses.dataclass(frozen=True)
+class PlanFlags(WorkFlags):
+    request: Annotated[str | None, flag("--request", "TEXT", "What you want; for reconcile, the review")] = None
+    operation: Annotated[
+        Literal["init", "propose", "reconcile", "next", "do"] | None,
+        flag("--operation", "NAME", "init, propose, reconcile, next or do"),
+    ] = None
+    milestone: Annotated[str | None, flag("--milestone", "ID", "Work in this milestone only")] = None
+
+    def options(self) -> PlanOptions:
+        return dataclasses.replace(
+            super().options(), request=self.request or "", operation=self.operation, milestone=self.milestone
+        )
 
 
 @dataclasses.dataclass(frozen=True)

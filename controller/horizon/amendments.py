@@ -1,23 +1,35 @@
-"""Changes that only the user can make to an approved plan: a higher limit, or mended terms."""
+"""Changes that only the user can make to an approved plan: a higher limit, or fixed terms."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 from ...errors import Exit, Stop
 from ...receipts.events import Recovered, Said
-from ...receipts.plan import Check, Plan, PlannedMilestone, PlannedRow
+from ...receipts.plan import Plan, PlannedMilestone, PlannedRow
 from ...receipts.receipt import Receipt
 from ..bank.status_file import item_key
-from ..cli.options import AmendFlags
 from ..limits import parse_limit
 from ..model.meter import CapReached
-from ..planning.terms import term_faults
 from ..prompts import notice
 from ..text import one_line
 from .ledger import Ledger, in_flight
-from .rows import row_key
 
-SHELL_OPERATORS = {"&&", "||", "|", ";", "&", "<", ">", ">>", "2>&1"}
+
+@dataclass(frozen=True)
+class Changes:
+    """What `amend` can change. Paths apply to `row`, by default the one at work."""
+
+    row: str | None = None
+    add_paths: Sequence[str] = ()
+    remove_paths: Sequence[str] = ()
+    no_red: bool = False
+    checks: Mapping[str, list[str]] = field(default_factory=dict)
+    prepare: list[str] | None = None
+    shares: Sequence[str] = ()
+    unshare: Sequence[str] = ()
+    caches: Sequence[str] = ()
+    image: str | None = None
 
 
 def with_raised_limit(receipt: Receipt, name: str, value: str) -> tuple[Plan, str]:
@@ -26,7 +38,7 @@ def with_raised_limit(receipt: Receipt, name: str, value: str) -> tuple[Plan, st
     if receipt.state != "paused":
         cause = f"Only a paused horizon's limits can be raised, and this one is {receipt.state}."
         raise Stop(
-            Exit.STALE, cause, f"Run `{receipt.command(receipt.stopped.then if receipt.stopped else 'resume')}`."
+            Exit.STALE, cause, f"Run `{receipt.command(receipt.stopped.next_words if receipt.stopped else 'resume')}`."
         )
     if (old := getattr(limits, name)) is None or new <= old:
         now = "is not set, so it cannot be raised" if old is None else f"is {old}, and can only go up"
@@ -46,100 +58,92 @@ def extend(ledger: Ledger, plan: Plan, change: str) -> None:
     ledger.save()
 
 
-def _argv(command: str) -> list[str]:
-    try:
-        argv = shlex.split(command)
-    except ValueError as error:
-        raise Stop(Exit.USAGE, f"Cannot split {command!r} into words: {error}.", "Check its quotes.") from error
-    if SHELL_OPERATORS.intersection(argv, command.split()):
-        raise Stop(Exit.USAGE, "A check runs without a shell.", f"Write it as: sh -c {shlex.quote(command)}")
-    return argv
-
-
-def _target(ledger: Ledger, plan: Plan, wanted: str | None) -> tuple[PlannedMilestone, PlannedRow | None]:
+def _target(receipt: Receipt, plan: Plan, wanted: str | None) -> tuple[PlannedMilestone, PlannedRow | None]:
     """The row that is named or at work; or just a milestone, whose review fixes are then meant."""
-    done = {commit.conversation for commit in ledger.receipt.commits if commit.kind == "row"}
-    milestones = plan.proposal.milestones
-    rows = [(m, row) for m in milestones for row in m.rows if row_key(m, row) not in done]
-    working = ledger.writing_conversation()
+    proposal, owner = plan.proposal, receipt.working_copy.owner
+    done = {commit.row for commit in receipt.commits if commit.kind == "row"}
+    unfinished = [row_id for row_id, _ in proposal.rows() if row_id not in done]
     if wanted:
-        rows = [(m, row) for m, row in rows if item_key(wanted) in (item_key(row.item), item_key(f"{m.id}/{row.item}"))]
-        whole = [m for m in milestones if m.id == wanted]
+        rows = [row for row in unfinished if item_key(wanted) in (item_key(row.item), item_key(str(row)))]
+        whole = [milestone for milestone in proposal.milestones if milestone.id == wanted]
+    elif owner:
+        rows = [owner.row] if owner.row else []
+        whole = [] if owner.row else [proposal.milestone(owner.milestone)]
     else:
-        rows = [(m, row) for m, row in rows if row_key(m, row) == working] or rows[:1]
-        whole = [
-            m for m in milestones if working.startswith(f"fix {m.id} ") or not (rows or ledger.receipt.closed(m.id))
-        ]
+        rows = unfinished[:1]
+        whole = [] if rows else [m for m in proposal.milestones if not receipt.progress(m.id).closed]
     if whole:
         return whole[0], None
     if len(rows) != 1:
-        names = ", ".join(f"{m.id}/{row.item}" for m in milestones for row in m.rows if row_key(m, row) not in done)
-        raise Stop(Exit.USAGE, f"--row must name one unfinished row, or a milestone. Rows: {names or 'none'}.", "")
-    return rows[0]
+        names = ", ".join(map(str, unfinished)) or "none"
+        raise Stop(Exit.USAGE, "--row must name one unfinished row, or a milestone.", f"The rows are: {names}.")
+    return proposal.milestone(rows[0].milestone), proposal.row(rows[0])
 
 
-def amended_plan(
-    ledger: Ledger, changes: AmendFlags, shares: Sequence[str], image_id: str, tracked: Sequence[str]
-) -> tuple[Plan, list[str]]:
-    """The new plan, and each change in words."""
-    plan, said = ledger.receipt.plan.model_copy(deep=True), list[str]()
-    proposal = plan.proposal
+class _Draft:
+    """A copy of the plan, with each change made to it in words."""
 
-    def change(what: str, old: object, new: object) -> None:
+    def __init__(self, plan: Plan) -> None:
+        self.plan = plan.model_copy(deep=True)
+        self.said: list[str] = []
+
+    def note(self, what: str, old: str, new: str) -> None:
         if old != new:
-            said.append(one_line(f"{what}: {old or 'none'} -> {new or 'none'}"))
+            self.said.append(one_line(f"{what}: {old or 'none'} -> {new or 'none'}"))
 
-    def edit(what: str, values: list[str], added: Sequence[str], removed: Sequence[str] = ()) -> None:
+    def edited(self, what: str, values: list[str], added: Sequence[str], removed: Sequence[str] = ()) -> list[str]:
         if unknown := set(removed) - set(values):
             raise Stop(Exit.USAGE, f"{what} do not hold {', '.join(unknown)}.", f"They are: {', '.join(values)}.")
-        old, values[:] = ", ".join(values), [v for v in dict.fromkeys([*values, *added]) if v not in removed]
-        change(what, old, ", ".join(values))
+        new = [value for value in dict.fromkeys([*values, *added]) if value not in removed]
+        self.note(what, ", ".join(values), ", ".join(new))
+        return new
 
-    if changes.add_path or changes.remove_path or changes.no_red:
-        milestone, row = _target(ledger, plan, changes.row)
-        name = f"{milestone.id}/{row.item}" if row else f"the review fixes of {milestone.id}"
-        if row and changes.no_red:
-            row.paths = row.scope
-            edit(f"Tests of {name} that must fail first", row.tests, (), list(row.tests))
-        edit(
-            f"Paths of {name}",
-            row.paths if row else milestone.fix_paths,
-            changes.add_path or (),
-            changes.remove_path or (),
-        )
-    for given in changes.check or ():
-        name, _, command = given.partition("=")
-        if name not in (names := [check.name for check in proposal.checks]) or not _argv(command):
-            raise Stop(Exit.USAGE, f"--check takes NAME=COMMAND, where NAME is one of: {', '.join(names)}.", "")
-        check = proposal.check(name)
-        change(f"Check {name}", shlex.join(check.argv), shlex.join(_argv(command)))
-        check.argv = Check(name=name, argv=_argv(command)).argv
+
+def amended_plan(receipt: Receipt, changes: Changes, image_id: str) -> tuple[Plan, list[str]]:
+    """The new plan, and each change in words."""
+    draft = _Draft(receipt.plan)
+    plan, proposal = draft.plan, draft.plan.proposal
+    if changes.add_paths or changes.remove_paths or changes.no_red:
+        milestone, row = _target(receipt, plan, changes.row)
+        if row:
+            name = milestone.row_id(row)
+            if changes.no_red:
+                row.paths = row.scope
+                row.tests = draft.edited(f"Tests of {name} that must fail first", row.tests, (), row.tests)
+            row.paths = draft.edited(f"Paths of {name}", row.paths, changes.add_paths, changes.remove_paths)
+        else:
+            what = f"Paths of the review fixes of {milestone.id}"
+            milestone.fix_paths = draft.edited(what, milestone.fix_paths, changes.add_paths, changes.remove_paths)
+    for check_name, argv in changes.checks.items():
+        if check_name not in (names := [check.name for check in proposal.checks]):
+            raise Stop(Exit.USAGE, f"There is no check {check_name!r}.", f"The checks are: {', '.join(names)}.")
+        draft.note(f"Check {check_name}", shlex.join(proposal.check(check_name).argv), shlex.join(argv))
+        proposal.check(check_name).argv = argv
     if changes.prepare is not None:
-        change("Prepare", shlex.join(proposal.prepare), shlex.join(_argv(changes.prepare)))
-        proposal.prepare = _argv(changes.prepare)
-    edit("Shared paths", plan.shares, shares, changes.unshare or ())
-    edit("Caches", proposal.caches, changes.cache or ())
+        draft.note("Prepare", shlex.join(proposal.prepare), shlex.join(changes.prepare))
+        proposal.prepare = changes.prepare
+    plan.shares = draft.edited("Shared paths", plan.shares, changes.shares, changes.unshare)
+    proposal.caches = draft.edited("Caches", proposal.caches, changes.caches)
     if changes.image:
-        change("Image", f"{plan.image} ({plan.image_id})", f"{changes.image} ({image_id})")
-        plan.image, plan.image_id = changes.image, image_id
-    if faults := term_faults(proposal, plan.shares, tracked):
-        raise Stop(Exit.USAGE, "\n".join(faults), "Correct the amendment.")
-    if not said:
+        draft.note("Image", f"{plan.image} ({plan.image_id})", f"{changes.image} ({image_id})")
+        plan.image = changes.image
+        plan.image_id = image_id
+    if not draft.said:
         raise Stop(Exit.USAGE, "That would change nothing.", "See `tabilet amend --help` for what can be changed.")
-    return plan, said
+    return plan, draft.said
 
 
 def amend(ledger: Ledger, plan: Plan, said: list[str]) -> None:
     receipt, stopped = ledger.receipt, ledger.receipt.stopped
     receipt.amend(plan, "\n".join(said))
     ledger.save()
-    if (key := ledger.writing_conversation()) and ledger.closing_tool(key) in ("", "block"):
-        ledger.record(Said(key=key, text=notice("amended", change="\n".join(said))))
+    if (owner := receipt.working_copy.owner) and ledger.closing_tool(owner) in ("", "block"):
+        ledger.record(Said(key=owner.key, text=notice("amended", change="\n".join(said))))
     if not stopped or in_flight(ledger.journal.events):
         return
-    # The user has looked at the failure and mended its cause, which is all that `recover` would ask.
+    # The user has looked at the failure and fixed its cause, which is all that `recover` would ask.
     if stopped.exit == Exit.GATES or stopped.waits_for in ("baseline", "blocked"):
         if stopped.waits_for == "blocked":
-            receipt.retry_rows = [row_key(m, row) for m in plan.proposal.milestones for row in m.rows]
+            ledger.retry_blocked_rows()
         ledger.record(Recovered(text="amend"))
         ledger.stop(Stop(Exit.SETUP, "Amended, and not yet resumed."), stopped.fingerprint)

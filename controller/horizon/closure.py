@@ -1,152 +1,112 @@
-"""Closing a milestone and a horizon: what people must give, consolidation, retirement."""
+"""Closing a milestone: the passed gate, consolidation and retirement are one commit, checked on exactly its tree."""
 
-from dataclasses import replace
+import contextlib
+from collections.abc import Sequence
+from dataclasses import dataclass
 
-from pydantic import Field
-
-from ...errors import Refusal
-from ...receipts.plan import Name, PlannedMilestone
-from ...receipts.receipt import Receipt, Review, now
-from ...receipts.record import Record
+from ...errors import Refusal, Stop
+from ...receipts.ids import ConversationId
+from ...receipts.receipt import Commit, Review, now
 from ..bank.markdown import append_lines
 from ..bank.memory_bank import Bank
+from ..bank.places import Files
 from ..bank.retirement import retire
-from ..model.brief import bullets, joined, section
-from ..model.loop import Task
+from ..model.loop import Brief, Loop, Task
+from ..model.toolbox import Toolbox
 from ..prompts import prompt
-from ..text import markdown_cell, one_line
+from ..text import bullets, joined, markdown_cell, section
+from ..tools.closing import Consolidate, DownstreamNote
 from ..tools.reading import reading_tools
-from ..tools.toolbox import Tool, Toolbox
+from ..tools.tool import Tool
 from ..tools.writing import FileWriter
-from . import briefs
-from .commits import MILESTONE_TRAILER, check_commit_cap, commit_verified
-from .gates import Gate, Verified
-from .horizon import Horizon
-from .ledger import Waiting
-from .review import gate_lines
+from .briefs import Briefs
+from .committer import Committer
+from .gate import Gate, Gates, Verified
+from .ledger import Ledger
+from .readiness import Readiness
+from .review_lines import with_review_lines
 
 
-class DownstreamNote(Record):
-    milestone: str = Field(description="The ID of another active milestone.")
-    note: Name
+@dataclass(frozen=True)
+class Closure:
+    ledger: Ledger
+    committer: Committer
+    gates: Gates
+    loop: Loop
+    briefs: Briefs
 
+    def _gate(self, bank: Bank, edits: Files) -> Gate:
+        return self.gates.gate(bank.fact_files, Readiness(self.ledger.receipt, bank).existing_checks(), edits)
 
-class Consolidate(Record):
-    summary: str = Field(description="What you changed in the bank, or why nothing had to change.")
-    downstream_notes: list[DownstreamNote] = Field(
-        [], description="The host adds each to that milestone's status file."
-    )
+    def start_checks_ahead(self, name: str, iteration: int, bank: Bank) -> None:
+        """While reviewers read, check the tree that closing makes if they and consolidation find nothing to add."""
+        receipt = self.ledger.receipt
+        if receipt.plan.keeps_bank_private or receipt.evidence_due(name):
+            return
+        clean = Review(milestone=name, iteration=iteration, head=receipt.head, source="model", findings=[])
+        with contextlib.suppress(Refusal, Stop):  # closing will say so
+            gate = self._gate(bank, self._closing_edits(bank, clean, (), []))
+            gate.verifier.prover.start_whole_runs(gate.claim(gate.candidate()))
 
-
-def is_closed(horizon: Horizon, planned: PlannedMilestone) -> bool:
-    """By this horizon, or by another one while this one was paused."""
-    receipt, git = horizon.receipt, horizon.workspace.copy.git
-    if receipt.closed(planned.id):
-        return True
-    if horizon.bank.milestones[planned.id].gate.state != "passed":
-        return False
-    since = [f"^{horizon.plan.base}"] * git.has(horizon.plan.base)
-    latest = git.line("log", "-1", "--format=%B", f"--grep=^{MILESTONE_TRAILER}: {planned.id}$", receipt.head, *since)
-    return latest.startswith("Close ") and receipt.id not in latest
-
-
-def evidence_due(receipt: Receipt, planned: PlannedMilestone) -> list[str]:
-    return [wanted for wanted in planned.manual_evidence if not receipt.given("manual", wanted, planned.id)]
-
-
-def actions_due(receipt: Receipt) -> list[str]:
-    return [action for action in receipt.external_actions if not receipt.given("external_action", action)]
-
-
-def _listed(lines: list[str]) -> str:
-    return "".join(f"\n  {one_line(line)}" for line in lines)
-
-
-def wait_for_evidence(horizon: Horizon, planned: PlannedMilestone) -> None:
-    due = _listed(evidence_due(horizon.receipt, planned))
-    raise Waiting("evidence", f"{planned.id} needs manual evidence:{due}", "Check these, then say what you saw.")
-
-
-def wait_for_actions(horizon: Horizon) -> None:
-    due = _listed(actions_due(horizon.receipt))
-    cause = f"The work is done. These external actions are yours; Tabilet never performs them:{due}"
-    raise Waiting("actions", cause, "Acknowledge them to finish the horizon.")
-
-
-def report_blocked(horizon: Horizon, stuck: list[str]) -> None:
-    receipt = horizon.receipt
-    actions = actions_due(receipt)
-    also = f"\nExternal actions, not performed:{_listed(actions)}" if actions else ""
-    raise Waiting(
-        "blocked",
-        f"All that could be done is done. Blocked, or waiting for what is blocked:{_listed(stuck)}{also}",
-        "Remove the obstacle (`tabilet amend` changes paths, checks and the image) and try again, "
-        "or end the horizon with `tabilet recover --abandon`.",
-        "recover --continue",
-    )
-
-
-def _closing_files(
-    horizon: Horizon, planned: PlannedMilestone, review: Review, report: Consolidate, changed: list[str]
-) -> dict[str, bytes | None]:
-    bank = horizon.bank
-    milestone = bank.milestones[planned.id]
-    files = {milestone.file.path: gate_lines(milestone, "passed", review.iteration, review.findings, waived=True)}
-    for downstream in report.downstream_notes:
-        other = bank.milestones.get(downstream.milestone)
-        if not other or other is milestone or other.file.problems:
-            raise Refusal(f"{downstream.milestone} is not another active milestone with a readable status file.")
-        text = files[other.file.path].decode() if other.file.path in files else other.file.text
-        note = f"\n**From {planned.id}.** {markdown_cell(downstream.note, 1000)}\n"
-        files[other.file.path] = append_lines(text, note).encode()
-    if not planned.retire:
-        return dict(files)
-    verification = f"Checks passed: {', '.join(horizon.milestone_checks(planned))}. Review: model evidence"
-    verification += ", with findings waived by a person." if review.blocking else "."
-    return files | retire(
-        Bank({**bank.files, **files}),
-        planned.id,
-        date=now().date().isoformat(),
-        evidence=horizon.receipt.head,
-        verification=verification,
-        consolidated=changed,
-    )
-
-
-def consolidation_key(planned: PlannedMilestone) -> str:
-    return f"consolidate {planned.id}"
-
-
-def close_milestone(horizon: Horizon, planned: PlannedMilestone, review: Review) -> None:
-    """The passed gate, consolidation and retirement: one commit, and the checks run on exactly its tree."""
-    check_commit_cap(horizon)
-    key, workspace = consolidation_key(planned), horizon.workspace
-    gate = Gate(horizon, horizon.bank.fact_files, horizon.milestone_checks(planned))
-
-    def consolidate(report: Consolidate) -> tuple[Consolidate, Verified]:
-        changed = workspace.copy.survey_by_force().changed if planned.retire else []
-        return report, replace(gate, host_files=_closing_files(horizon, planned, review, report, changed)).verify()
-
-    def brief() -> str:
-        others = [
-            f"{m.id} {m.entry.title}" for m in horizon.bank.milestones.values() if m.open_rows and m.id != planned.id
-        ]
-        return joined(
-            f"# Consolidate {planned.id}",
-            f"You may write: {', '.join(gate.globs)}",
-            briefs.specification(horizon, planned.id),
-            briefs.rows_of(horizon, planned.id),
-            section("Milestones still open", bullets(others[:100])),
-            briefs.milestone_diff(horizon, planned),
-            briefs.work_so_far(horizon),
+    def _closing_edits(self, bank: Bank, review: Review, notes: Sequence[DownstreamNote], changed: list[str]) -> Files:
+        receipt, milestone = self.ledger.receipt, bank.milestones[review.milestone]
+        files = with_review_lines(milestone, "passed", review.iteration, review.findings)
+        for downstream in notes:
+            other = bank.milestones.get(downstream.milestone)
+            if not other or other is milestone or other.file.problems:
+                raise Refusal(f"{downstream.milestone} is not another active milestone with a readable status file.")
+            text = files[other.file.path].decode() if other.file.path in files else other.file.text
+            note = f"\n**From {milestone.id}.** {markdown_cell(downstream.note, 1000)}\n"
+            files[other.file.path] = append_lines(text, note).encode()
+        if not receipt.plan.proposal.milestone(milestone.id).retire:
+            return files
+        checks = ", ".join(check.name for check in Readiness(receipt, bank).existing_checks())
+        waived = ", with findings waived by a person" if review.blocking else ""
+        return files | retire(
+            bank.with_files(files),
+            milestone.id,
+            date=now().date().isoformat(),
+            evidence=receipt.head,
+            verification=f"Checks passed: {checks}. Review: model evidence{waived}.",
+            consolidated=changed,
         )
 
-    tools = [*reading_tools(workspace), *FileWriter(workspace, gate.scope).tools()]
-    toolbox = Toolbox(tools, [Tool("consolidate", Consolidate, consolidate)])
-    report, verified = horizon.converse(
-        Task(key, prompt("consolidate"), toolbox, brief, lambda: briefs.shared_brief(horizon))
-    )
-    waiver = horizon.receipt.given("waiver", str(review.iteration), planned.id)
-    body = [report.summary, f"Review findings waived by {waiver.by}: {waiver.text}" if waiver else ""]
-    subject = f"Close {'and retire ' * planned.retire}{planned.id}"
-    commit_verified(horizon, "close", verified, subject, body, milestone=planned.id, conversation=key)
+    def close(self, conversation: ConversationId, bank: Bank) -> None:
+        receipt, name = self.ledger.receipt, conversation.milestone
+        review, record = receipt.last_review(name), Commit(kind="close", milestone=name)
+        assert review, "no review has run"
+        subject = f"Close and retire {name}" if receipt.plan.proposal.milestone(name).retire else f"Close {name}"
+        if receipt.plan.keeps_bank_private:  # no later reader needs such a bank, so nothing is consolidated
+            self.committer.commit_edits(record, self._closing_edits(bank, review, (), []), subject)
+            return
+        self.committer.check_cap()
+        self.ledger.give_copy_to(conversation)
+        report, edits, verified = self._consolidate(conversation, bank, review)
+        waiver = receipt.waiver_of(review)
+        body = [report.summary, f"Review findings waived by {waiver.by}: {waiver.text}" if waiver else ""]
+        self.committer.commit_work(record, verified, edits, subject, body)
+
+    def _consolidate(
+        self, conversation: ConversationId, bank: Bank, review: Review
+    ) -> tuple[Consolidate, Files, Verified]:
+        bare = self._gate(bank, {})
+
+        def consolidate(report: Consolidate) -> tuple[Consolidate, Files, Verified]:
+            changed = bare.workspace.settled_copy().survey_by_force().changed
+            edits = self._closing_edits(bank, review, report.downstream_notes, changed)
+            return report, edits, self._gate(bank, edits).verify()
+
+        def brief() -> Brief:
+            others = [f"{m.id} {m.entry.title}" for m in bank.milestones.values() if m.open_rows]
+            own = joined(
+                prompt("consolidate").strip(),
+                f"You may write only those four files, in {bank.folder}/.",
+                section("Milestones still open", bullets(others[:100])),
+                self.briefs.work_so_far(),
+            )
+            return Brief(self.briefs.project(), self.briefs.finished_work(bank, review.milestone), own)
+
+        tools = [*reading_tools(bare.workspace), *FileWriter(bare.workspace, bare.scope).tools()]
+        return self.loop.converse(
+            Task(conversation, Toolbox(tools, [Tool("consolidate", Consolidate, consolidate)]), brief)
+        )

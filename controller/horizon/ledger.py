@@ -1,4 +1,4 @@
-"""A horizon's receipt and journal together: its state changes, and what a stop leaves uncertain."""
+"""A horizon's receipt and journal together. Every change of state, the working copy's too, is made here."""
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -8,8 +8,6 @@ from ...receipts import store
 from ...receipts.events import (
     CallEnded,
     CallStarted,
-    CheckEnded,
-    CheckStarted,
     Committed,
     Dropped,
     Event,
@@ -23,49 +21,77 @@ from ...receipts.events import (
     Said,
     StateChanged,
 )
+from ...receipts.ids import ConversationId
 from ...receipts.journal import Journal, journal_path
 from ...receipts.lessons import Lessons
-from ...receipts.receipt import Commit, HumanEvidence, Receipt, State, Stopped, WaitsFor
+from ...receipts.receipt import (
+    BlockedRow,
+    Commit,
+    CopyState,
+    HumanEvidence,
+    MilestoneProgress,
+    Receipt,
+    State,
+    Stopped,
+    WaitsFor,
+)
 from ...receipts.state import horizon_folder
 
 
 class Waiting(Stop):
     """A pause for something that only a person can give."""
 
-    def __init__(self, waits_for: WaitsFor, cause: str, mend: str, then: str = "") -> None:
-        super().__init__(Exit.SETUP, cause, mend, then)
+    def __init__(self, waits_for: WaitsFor, cause: str, fix: str, next_words: str = "") -> None:
+        super().__init__(Exit.SETUP, cause, fix, next_words)
         self.waits_for = waits_for
 
 
-def in_flight(events: Iterable[Event]) -> list[Requested | CallStarted | CheckStarted]:
+def in_flight(events: Iterable[Event]) -> list[Requested | CallStarted]:
     """The requests and commands that began, never ended, and that no person has looked at since."""
-    begun: dict[str, Requested | CallStarted | CheckStarted] = {}
+    begun: dict[str, Requested | CallStarted] = {}
     for event in events:
-        if isinstance(event, Requested | CheckStarted) or (isinstance(event, CallStarted) and event.tool == "run"):
+        if isinstance(event, Requested) or (isinstance(event, CallStarted) and event.tool == "run"):
             begun[event.key] = event
-        elif isinstance(event, Replied | RequestFailed | CheckEnded | CallEnded):
+        elif isinstance(event, Replied | RequestFailed | CallEnded):
             begun.pop(event.key, None)
         elif isinstance(event, Recovered):
             begun.clear()
     return list(begun.values())
 
 
-def describe(event: Requested | CallStarted | CheckStarted) -> str:
+def describe(event: Requested | CallStarted) -> str:
     if isinstance(event, Requested):
         return f"a request for {event.key} got no answer"
-    if isinstance(event, CallStarted):
-        return f"the command `{event.summary}` has no known outcome"
-    return f"the check {event.name} was cut short"
+    return f"the command `{event.summary}` has no known outcome"
+
+
+def state_event(receipt: Receipt) -> StateChanged:
+    event = StateChanged(
+        receipt=receipt.id,
+        state=receipt.state,
+        usage=receipt.usage.model_copy(deep=True),
+        limits=receipt.plan.limits,
+        seconds=round(receipt.elapsed_seconds, 1),
+    )
+    if stopped := receipt.stopped:
+        event.exit = stopped.exit
+        event.reason = stopped.reason
+        event.next = receipt.command(stopped.next_words)
+    elif not receipt.open:
+        event.exit = Exit.OK
+    return event
 
 
 class Ledger:
     def __init__(self, receipt: Receipt, listeners: Sequence[Listener]) -> None:
-        self.receipt, self.project, self.folder = receipt, Path(receipt.project), horizon_folder(receipt.id)
+        self.receipt = receipt
+        self.project = Path(receipt.project)
+        self.folder = horizon_folder(receipt.id)
         self.journal = Journal(journal_path(receipt.id), receipt.usage, listeners)
         self.record = self.journal.record
         if self.journal.lost_events:
             cause = "The journal is damaged or gone, so the latest turns are lost. Commits and usage are kept."
-            self.stop(Stop(Exit.REVIEW, cause, then="recover"))
+            self.stop(Stop(Exit.REVIEW, cause, next_words="recover"))
         elif self.journal.torn:
             self.record(Notice(text="The journal's last line was torn, and was dropped. It had no effect."))
 
@@ -74,85 +100,133 @@ class Ledger:
             self.journal.sync()  # the receipt must never count events that a power cut could lose
             store.save(self.receipt)
 
-    def enter(self, state: State) -> None:
-        receipt = self.receipt
-        with self.journal.lock:
-            receipt.state = state
-            if state not in ("paused", "needs_review"):
-                receipt.stopped = None
-            self.save()
-            self.record(self.state_event())
+    def _change(self, **fields: object) -> None:
+        # One update, so that no interrupt can leave half of a change.
+        vars(self.receipt).update(fields)
+        self.save()
 
-    def state_event(self) -> StateChanged:
-        receipt, stopped = self.receipt, self.receipt.stopped
-        event = StateChanged(receipt=receipt.id, state=receipt.state, usage=receipt.usage.model_copy(deep=True))
-        if stopped:
-            event.exit, event.reason, event.next = stopped.exit, stopped.reason, receipt.command(stopped.then)
-        elif not receipt.open:
-            event.exit = Exit.OK
-        return event
+    def enter(self, state: State) -> None:
+        with self.journal.lock:
+            self._change(state=state, stopped=self.receipt.stopped if state in ("paused", "needs_review") else None)
+            self.record(state_event(self.receipt))
 
     def stop(self, stop: Stop, fingerprint: str = "") -> None:
         """Settle the receipt: `paused` only if nothing is uncertain and no person need judge the work."""
         with self.journal.lock:
-            reason, then = stop.cause, stop.then or "resume"
-            if uncertain := in_flight(self.journal.events):
-                reason, then = f"{reason} Uncertain: {'; '.join(map(describe, uncertain))}.", "recover"
-            waits_for = stop.waits_for if isinstance(stop, Waiting) else ""
-            self.receipt.stopped = Stopped(
-                exit=stop.code, reason=reason, mend=stop.mend, then=then, waits_for=waits_for, fingerprint=fingerprint
+            stopped = Stopped(
+                exit=stop.code,
+                reason=stop.cause,
+                fix=stop.fix,
+                next_words=stop.next_words or "resume",
+                waits_for=stop.waits_for if isinstance(stop, Waiting) else "",
+                fingerprint=fingerprint,
             )
+            if uncertain := in_flight(self.journal.events):
+                stopped.reason += f" Uncertain: {'; '.join(map(describe, uncertain))}."
+                stopped.next_words = "recover"
+            self.receipt.stopped = stopped
             self.enter("needs_review" if uncertain or stop.code in (Exit.GATES, Exit.REVIEW) else "paused")
 
-    def writing_conversation(self) -> str:
-        """The key of the conversation whose uncommitted work is in the working copy, if there is one."""
-        for event in reversed(self.journal.events):
-            if isinstance(event, Committed | Dropped):
-                return ""
-            if isinstance(event, Opened) and not event.key.startswith("review "):
-                return event.key
-        return ""
+    def give_copy_to(self, conversation: ConversationId) -> None:
+        """From now on, whatever is uncommitted in the working copy is this conversation's."""
+        assert self.receipt.working_copy.owner in (None, conversation), "another's work is still in the copy"
+        if not self.receipt.working_copy.owner:
+            self._change(working_copy=CopyState(state="working", owner=conversation))
 
-    def closing_tool(self, key: str) -> str:
+    def begin_landing(self, commit: Commit, bank: dict[str, str] | None) -> None:
+        owner = self.receipt.working_copy.owner
+        self._change(
+            landing=commit, working_copy=CopyState(state="landing", owner=owner, holding=commit.work_tree, bank=bank)
+        )
+
+    def end_landing(self, *, copy_is_current: bool = True) -> None:
+        """The pending commit is history now."""
+        receipt, landed = self.receipt, self.receipt.landing
+        assert landed, "nothing is landing"
+        if landed.id and not any(isinstance(e, Committed) and e.commit.id == landed.id for e in self.journal.events):
+            self.record(Committed(commit=landed))
+            self._learn_from(landed)
+        self.drop_conversation()  # should this work ever be taken up again, it starts afresh
+        head = landed.id or receipt.head
+        commits = [*receipt.commits, landed] if landed.id else receipt.commits
+        progress = MilestoneProgress(
+            review_iteration=landed.opens_review or receipt.progress(landed.milestone).review_iteration,
+            closed=landed.kind == "close",
+        )
+        blocked = [entry for entry in receipt.blocked if entry.row != landed.row]
+        if landed.kind == "blocked" and landed.row:
+            blocked.append(BlockedRow(row=landed.row, reason=" ".join(landed.body)))
+        receipt.usage.commits = len(commits)
+        self._change(
+            head=head,
+            commits=commits,
+            landing=None,
+            working_copy=CopyState(state="clean" if copy_is_current else "rebuilding"),
+            bank=receipt.working_copy.bank or receipt.bank,
+            plan_committed=receipt.plan_committed or landed.kind == "plan",
+            milestones=receipt.milestones | ({landed.milestone: progress} if landed.milestone else {}),
+            accepted_at=receipt.accepted_at | {run.name: head for run in landed.checks if run.phase == "green"},
+            blocked=blocked,
+            retry_rows=[row for row in receipt.retry_rows if row != landed.row],
+        )
+
+    def _learn_from(self, landed: Commit) -> None:
+        if landed.kind == "blocked":
+            return
+        ended = (e for e in self.journal.events if isinstance(e, CallEnded) and e.key == landed.conversation)
+        corrected = [(call.fault, call.reason) for call in ended if call.reason]
+        if landed.kind == "fix" and (review := self.receipt.last_review(landed.milestone)) and review.source == "model":
+            corrected += [("review", f"left this for a reviewer to find: {f.finding[:120]}") for f in review.blocking]
+        Lessons(self.project).add(corrected)
+
+    def begin_rebuild(
+        self, holding: str, *, head: str | None = None, accepted_at: dict[str, str] | None = None
+    ) -> None:
+        """The copy is to be set to the last commit, or to a new `head`, with the tree `holding` as its owner's work."""
+        receipt = self.receipt
+        self._change(
+            landing=None,
+            working_copy=CopyState(state="rebuilding", owner=receipt.working_copy.owner, holding=holding),
+            head=receipt.head if head is None else head,
+            accepted_at=receipt.accepted_at if accepted_at is None else accepted_at,
+        )
+
+    def end_rebuild(self) -> None:
+        owner = self.receipt.working_copy.owner
+        self._change(working_copy=CopyState(state="working" if owner else "clean", owner=owner))
+
+    def drop_conversation(self) -> None:
+        if owner := self.receipt.working_copy.owner:
+            self.record(Dropped(key=owner.key))
+
+    def release_copy(self) -> None:
+        """Its owner's work is saved elsewhere, or lost: the copy is to be cleared, and that task starts anew."""
+        self.drop_conversation()
+        self._change(landing=None, working_copy=CopyState(state="rebuilding"))
+
+    def recorded_work(self) -> str | None:
+        """The tree of the uncommitted work ("" for none), where the record knows it better than the disk does."""
+        copy = self.receipt.working_copy
+        return copy.holding if copy.state in ("landing", "rebuilding") else None
+
+    def closing_tool(self, conversation: ConversationId) -> str:
         """The name of the tool that has closed this conversation, if one has."""
         started = closing = ""
+        key = conversation.key
         for event in (event for event in self.journal.events if event.key == key):
             if isinstance(event, CallStarted):
                 started = event.tool
             elif isinstance(event, CallEnded) and event.closes:
                 closing = started
-            elif isinstance(event, Said | Opened):
+            elif isinstance(event, Said | Opened | Dropped):
                 closing = ""
         return closing
 
-    def recorded_work(self) -> str | None:
-        """The tree of the uncommitted work ("" for none), where the record knows it better than the disk does."""
-        receipt = self.receipt
-        if receipt.rebuilding is not None:
-            return receipt.rebuilding
-        if receipt.landing:
-            return receipt.landing.work_tree
-        return next(
-            (e.restore for e in in_flight(self.journal.events) if isinstance(e, CheckStarted) and e.restore), None
-        )
-
-    def record_landed(self, landed: Commit) -> None:
-        receipt, events = self.receipt, self.journal.events
-        if not any(isinstance(event, Committed) and event.commit.id == landed.id for event in events):
-            self.record(Committed(commit=landed))
-            if landed.kind != "blocked":
-                faults = (e for e in events if isinstance(e, CallEnded) and e.reason and e.key == landed.conversation)
-                Lessons(self.project).add((fault.fault, fault.reason) for fault in faults)
-        if landed.conversation:  # should this work ever be taken up again, it starts afresh
-            self.record(Dropped(key=landed.conversation))
-        # One update, so that an interrupt cannot leave the commit both pending and done.
-        receipt.usage.commits = len(receipt.commits) + 1
-        retry_rows = [key for key in receipt.retry_rows if key != landed.conversation]
-        vars(receipt).update(commits=[*receipt.commits, landed], head=landed.id, landing=None, retry_rows=retry_rows)
+    def retry_blocked_rows(self) -> None:
+        self.receipt.retry_rows = [row_id for row_id, _ in self.receipt.plan.proposal.rows()]
 
     def add_evidence(self, evidence: HumanEvidence) -> None:
-        self.receipt.evidence.append(evidence)
-        self.save()
+        self._change(evidence=[*self.receipt.evidence, evidence])
 
     def close(self) -> None:
         self.journal.close()

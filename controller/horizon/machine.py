@@ -1,101 +1,84 @@
-"""A horizon's whole life. `chat`, `run`, `resume` and `recover` all end in `drive`."""
+"""A horizon's whole life. `next_step` reads only its arguments, so resuming is no second path."""
 
-import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from functools import partial
 
-from ...errors import Refusal, Stop
-from ...receipts.plan import PlannedMilestone
-from ...sandbox.landing import branch_moved
-from ...sandbox.owner import this_owner
-from ..stops import as_stop, undisturbed
-from . import closure, commits, opening, review, rows
-from .horizon import Horizon
-from .ledger import in_flight
+from ...receipts.receipt import Receipt, Review
+from ..bank.memory_bank import Bank
+from . import steps
+from .readiness import Readiness
+from .steps import Step
+
+MOST_REVIEWS = 10
 
 
 @dataclass(frozen=True)
-class Step:
-    take: Callable[[], None]
-    # The conversation whose uncommitted work the working copy may hold during this step.
-    conversation: str = ""
+class Facts:
+    """What only Git can say."""
+
+    branch_moved: bool = False
+    # Milestones whose code, specification or failing check is no longer what their last review judged.
+    outdated_reviews: Collection[str] = ()
+    # Milestones that another horizon closed while this one was paused.
+    closed_elsewhere: Collection[str] = ()
 
 
-def next_step(horizon: Horizon) -> Step | None:
-    """Read from the receipt and the bank alone, so that resuming is no second path."""
-    receipt, milestones = horizon.receipt, horizon.proposal.milestones
-    if receipt.rebuilding is not None:
-        return Step(partial(commits.rebuild, horizon, receipt.rebuilding))
-    if receipt.landing:
-        return Step(partial(commits.finish_landing, horizon, receipt.landing))
-    at_work, ready = horizon.ledger.writing_conversation(), _ready_steps(horizon)
-    step = next((step for step in ready if at_work in ("", step.conversation)), None)
-    if at_work and not step:  # the user's commits have made that work pointless, or premature
-        return Step(partial(commits.shelve, horizon, at_work))
-    if step:
-        if horizon.repository.tip(horizon.plan.branch) != receipt.head:
-            raise branch_moved(horizon.plan.branch)
-        return step
-    if stuck := [why for m in milestones for row in m.rows if (why := rows.why_stuck(horizon, m, row))]:
-        return Step(partial(closure.report_blocked, horizon, stuck))
-    return Step(partial(closure.wait_for_actions, horizon)) if closure.actions_due(receipt) else None
+def next_step(receipt: Receipt, bank: Bank, facts: Facts) -> Step:
+    copy, rows = receipt.working_copy, Readiness(receipt, bank)
+    if copy.state == "rebuilding":
+        return steps.Rebuild()
+    if copy.state == "landing":
+        return steps.FinishLanding()
+    if not _plan_is_due(receipt) and (faults := rows.bank_faults()):
+        return steps.BankUnusable(tuple(faults))
+    ready = _ready_steps(receipt, bank, rows, facts)
+    if step := next((step for step in ready if copy.owner in (None, steps.writer_of(step))), None):
+        return steps.BranchMoved() if facts.branch_moved else step
+    if copy.owner:  # the user's commits have made that work pointless, or premature
+        return steps.Shelve(copy.owner)
+    if reasons := rows.why_stuck():
+        return steps.RowsStuck(tuple(reasons))
+    if receipt.verified_head != receipt.head and receipt.plan.proposal.milestones:
+        return steps.VerifyHead()
+    return steps.ActionsDue() if receipt.actions_due() else steps.Complete()
 
 
-def _ready_steps(horizon: Horizon) -> Iterator[Step]:
-    if horizon.plan.diff and not horizon.receipt.made("plan"):
-        yield Step(partial(opening.commit_plan, horizon))
-    opening.require_approved_rows(horizon)
-    if horizon.receipt.baseline == "due" and horizon.proposal.milestones:
-        yield Step(partial(opening.run_baseline, horizon))
-    for milestone in horizon.proposal.milestones:
-        for row in milestone.rows:
-            if rows.is_ready(horizon, milestone, row):
-                yield Step(partial(rows.run_row, horizon, milestone, row), rows.row_key(milestone, row))
-        in_bank = horizon.bank.milestones.get(milestone.id)
-        if in_bank and in_bank.closable and not closure.is_closed(horizon, milestone):
-            yield _closing_step(horizon, milestone)
+def _plan_is_due(receipt: Receipt) -> bool:
+    return bool(receipt.plan.diff) and not receipt.plan_committed
 
 
-def _closing_step(horizon: Horizon, milestone: PlannedMilestone) -> Step:
-    receipt = horizon.receipt
-    iteration, last = receipt.review_iteration(milestone.id), receipt.last_review(milestone.id)
+def _ready_steps(receipt: Receipt, bank: Bank, rows: Readiness, facts: Facts) -> Iterator[Step]:
+    milestones = receipt.plan.proposal.milestones
+    if receipt.baseline == "due" and milestones:
+        yield steps.RunBaseline()
+    if _plan_is_due(receipt):
+        yield steps.CommitPlan()
+        return
+    for planned in milestones:
+        yield from (steps.RunRow(row) for row in map(planned.row_id, planned.rows) if rows.is_ready(row))
+        in_bank = bank.milestones.get(planned.id)
+        closed = receipt.progress(planned.id).closed or planned.id in facts.closed_elsewhere
+        if in_bank and in_bank.closable and not closed:
+            yield _closing_step(receipt, planned.id, facts)
+
+
+def _closing_step(receipt: Receipt, milestone: str, facts: Facts) -> Step:
+    iteration, last = receipt.progress(milestone).review_iteration, receipt.last_review(milestone)
     if iteration and (not last or last.iteration < iteration):
-        return Step(partial(review.run_review, horizon, milestone, iteration))
+        return steps.RunReview(milestone, iteration)
     if not last:
-        return Step(partial(review.open_gate, horizon, milestone))
-    unresolved = last.blocking and not receipt.given("waiver", str(last.iteration), milestone.id)
-    if unresolved and not review.is_stuck(last):
-        return Step(partial(review.fix, horizon, milestone, last), review.fix_key(last))
-    if review.is_outdated(horizon, last):
-        return Step(partial(review.open_gate, horizon, milestone))
+        return steps.OpenReview(milestone)
+    unresolved = bool(last.blocking) and not receipt.waiver_of(last)
+    if unresolved and not _is_stuck(last):
+        return steps.FixFindings(milestone, last.iteration)
+    if milestone in facts.outdated_reviews:
+        return steps.OpenReview(milestone)
     if unresolved:
-        return Step(partial(review.stop_review, horizon, milestone, last))
-    if closure.evidence_due(receipt, milestone):
-        return Step(partial(closure.wait_for_evidence, horizon, milestone))
-    return Step(partial(closure.close_milestone, horizon, milestone, last), closure.consolidation_key(milestone))
+        return steps.StopReview(milestone)
+    if receipt.evidence_due(milestone):
+        return steps.EvidenceDue(milestone)
+    return steps.CloseMilestone(milestone)
 
 
-def drive(horizon: Horizon) -> None:
-    """Take steps until the horizon completes or stops. Either way the receipt says which, and why."""
-    ledger = horizon.ledger
-    try:
-        horizon.receipt.owner = this_owner()
-        ledger.enter("running")
-        while step := next_step(horizon):
-            step.take()
-        ledger.enter("completed")
-    except BaseException as error:
-        with undisturbed():
-            stop = as_stop(error)
-            horizon.workspace.pool.free_reserve()
-            ledger.stop(stop, "" if in_flight(ledger.journal.events) else fingerprint(horizon))
-            ledger.close()
-
-
-def fingerprint(horizon: Horizon) -> str:
-    """The working copy's tree, by which a later launch can tell that nothing has touched it."""
-    with contextlib.suppress(Refusal, Stop, OSError):
-        if horizon.receipt.rebuilding is None and not horizon.receipt.landing:
-            return horizon.workspace.work_tree()
-    return ""
+def _is_stuck(review: Review) -> bool:
+    return review.repeated or review.iteration >= MOST_REVIEWS

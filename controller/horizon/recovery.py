@@ -3,70 +3,29 @@
 from dataclasses import dataclass
 
 from ...errors import Exit, Refusal, Stop
-from ...receipts.events import CheckEnded, CheckStarted, Dropped, Recovered, Said
+from ...receipts.events import Dropped, Recovered, Said
+from ...receipts.ids import ConversationId
 from ...receipts.receipt import Review
-from ...sandbox import landing
+from ...sandbox.checkout import Hazardous
+from ...sandbox.seams import Destination
 from ...sandbox.working_copy import WorkingCopy
-from ..bank.memory_bank import read_commit
+from ..bank.loading import read_commit
+from ..bank.places import PrivateBank
 from ..prompts import notice
-from .commits import keep_partial_work, partial_work
+from ..text import indented, joined
+from .facts import code_differs
+from .instructions import instructions
 from .ledger import Ledger, describe, in_flight
-from .rows import row_key
+from .partial_work import keep_partial_work, partial_work
+from .review import reviewers
 
 
 def _needs_review(cause: str) -> Stop:
-    return Stop(Exit.REVIEW, cause, then="recover")
-
-
-def reopen_copy(ledger: Ledger, copy: WorkingCopy) -> None:
-    """Make the working copy usable again. If it was deleted with work in it, that needs a person's eye."""
-    receipt, repository = ledger.receipt, copy.repository
-    if copy.exists:
-        copy.clear_leftovers()
-        return
-    if receipt.head and not repository.git.has(receipt.head):
-        cause = "The working copy is gone, and so is the horizon's last commit."
-        raise Stop(Exit.REVIEW, cause, "Plan again from the branch as it is.", "recover --abandon")
-    if any(isinstance(event, CheckStarted) for event in in_flight(ledger.journal.events)):
-        ledger.record(CheckEnded(run=None))  # the tree that it would restore went with the copy
-    pending = receipt.landing if receipt.landing and repository.git.has(receipt.landing.id) else None
-    if not pending and (key := ledger.writing_conversation()):
-        ledger.stop(_needs_review(f"The working copy was deleted, with the uncommitted work on {key}. It starts anew."))
-        ledger.record(Dropped(key=key))
-    receipt.landing, receipt.rebuilding = pending, None
-    if receipt.stopped:
-        receipt.stopped.fingerprint = ""
-    ledger.save()
-    copy.create(receipt.head, also=pending.id if pending else "")
-    if pending and pending.work_tree:  # make that tree again
-        bank, changes = read_commit(copy, receipt.head), copy.git.changes(receipt.head, pending.id)
-        pending.work_tree = copy.tree_with_changes(receipt.head, [c for c in changes if not bank.is_hosts(c.path)])
-
-
-def prove_checkpoint(ledger: Ledger, copy: WorkingCopy) -> bool:
-    """Whether the horizon can go on unasked. If not, the receipt now says why."""
-    receipt, stopped = ledger.receipt, ledger.receipt.stopped
-    if receipt.state == "needs_review":
-        # A recorded commit is certain, whatever stood in its landing's way.
-        return bool(receipt.landing) and not in_flight(ledger.journal.events)
-    if in_flight(ledger.journal.events):
-        ledger.stop(_needs_review("The controller ended without warning."))
-    elif stopped and stopped.fingerprint and stopped.fingerprint != _tree_on_disk(copy):
-        ledger.stop(_needs_review("The working copy has changed since the horizon paused."))
-    else:
-        return True
-    return False
-
-
-def _tree_on_disk(copy: WorkingCopy) -> str:
-    try:
-        return copy.stage(copy.survey().changed)
-    except Refusal:
-        return ""
+    return Stop(Exit.REVIEW, cause, next_words="recover")
 
 
 @dataclass(frozen=True)
-class Situation:
+class StopReport:
     """What a person sees before choosing how to recover."""
 
     uncertain: list[str]
@@ -75,116 +34,193 @@ class Situation:
     tip: str
     open_review: Review | None
 
+    @property
+    def can_be_waived(self) -> bool:
+        return bool(self.open_review and self.open_review.source == "model")
 
-def survey(ledger: Ledger, copy: WorkingCopy) -> Situation:
-    receipt, repository, branch = ledger.receipt, copy.repository, ledger.receipt.plan.branch
-    tip, pending = repository.tip(branch), receipt.landing
-    known = pending.id if pending and landing.has_landed(repository, branch, pending.id) else receipt.head
-    new_commits = []
-    if tip and tip != known:
-        shown = f"{known}..{tip}" if repository.git.has(known) else tip
-        new_commits = repository.git.line("log", "-100", "--format=%h %s", shown).splitlines()
-        new_commits = new_commits or [f"none: the branch was moved back to {tip[:12]}"]
-    diff = ""
-    if copy.exists:
+
+class Recovery:
+    def __init__(self, ledger: Ledger, copy: WorkingCopy, destination: Destination) -> None:
+        self._ledger = ledger
+        self._receipt = ledger.receipt
+        self._copy = copy
+        self._users_git = copy.repository.git
+        self._destination = destination
+
+    def reopen_copy(self) -> None:
+        """Make the working copy usable again. If it was deleted with work in it, that needs a person's eye."""
+        ledger, receipt, copy = self._ledger, self._receipt, self._copy
+        if copy.exists:
+            copy.clear_leftovers()
+            return
+        if receipt.head and not self._users_git.has(receipt.head):
+            cause = "The working copy is gone, and so is the horizon's last commit."
+            raise Stop(Exit.REVIEW, cause, "Plan again from the branch as it is.", "recover --abandon")
+        pending = receipt.landing if receipt.landing and self._users_git.has(receipt.landing.id) else None
+        if receipt.stopped:
+            receipt.stopped.fingerprint = ""
+        if not pending:
+            if owner := receipt.working_copy.owner:
+                ledger.stop(
+                    _needs_review(f"The working copy was deleted, with the work on {owner.key}. That starts anew.")
+                )
+            ledger.release_copy()
+        copy.create(receipt.head, also=pending.id if pending else "")
+        if pending and pending.work_tree:  # make that tree again
+            bank, changes = read_commit(copy.git, receipt.head), copy.git.changes(receipt.head, pending.id)
+            pending.work_tree = copy.tree_with_changes(
+                receipt.head, [c for c in changes if not bank.belongs_to_host(c.path)]
+            )
+            ledger.begin_landing(pending, receipt.working_copy.bank)
+
+    def prove_checkpoint(self) -> bool:
+        """Whether the horizon can go on unasked. If not, the receipt now says why."""
+        ledger, stopped = self._ledger, self._receipt.stopped
+        if self._receipt.state == "needs_review":
+            # A recorded commit is certain, whatever stood in its landing's way.
+            return bool(self._receipt.landing) and not in_flight(ledger.journal.events)
+        if in_flight(ledger.journal.events):
+            ledger.stop(_needs_review("The controller ended without warning."))
+        elif stopped and stopped.fingerprint and stopped.fingerprint != self._tree_on_disk():
+            ledger.stop(_needs_review("The working copy has changed since the horizon paused."))
+        else:
+            return True
+        return False
+
+    def _tree_on_disk(self) -> str:
         try:
-            tree = ledger.recorded_work()
-            tree = copy.stage(copy.survey().changed) if tree is None else tree
-            diff = copy.git.diff(receipt.head, tree) if tree else ""
-        except Refusal as refusal:
-            diff = refusal.text
-    latest = (receipt.last_review(milestone.id) for milestone in receipt.plan.proposal.milestones)
-    still_open = (
-        review
-        for review in latest
-        if review
-        and review.blocking
-        and review.iteration == receipt.review_iteration(review.milestone)
-        and not receipt.given("waiver", str(review.iteration), review.milestone)
-    )
-    uncertain = [describe(event) for event in in_flight(ledger.journal.events)]
-    return Situation(uncertain, diff, new_commits, tip, next(still_open, None))
+            return self._copy.stage(self._copy.survey().changed)
+        except Refusal:
+            return ""
 
+    def _has_landed(self) -> bool:
+        pending = self._receipt.landing
+        return bool(pending and (not pending.id or self._destination.has_landed(pending.id)))
 
-def _settle_landing(ledger: Ledger, copy: WorkingCopy) -> None:
-    """A commit that did land is history, not partial work."""
-    receipt, pending = ledger.receipt, ledger.receipt.landing
-    if pending and landing.has_landed(copy.repository, receipt.plan.branch, pending.id):
-        ledger.record_landed(pending)
-        receipt.rebuilding = ""
+    def report(self) -> StopReport:
+        receipt, tip = self._receipt, self._destination.tip()
+        known = (receipt.landing.id if receipt.landing and self._has_landed() else "") or receipt.head
+        new_commits = []
+        if tip and tip != known:
+            shown = f"{known}..{tip}" if self._users_git.has(known) else tip
+            new_commits = self._users_git.line("log", "-100", "--format=%h %s", shown).splitlines()
+            new_commits = new_commits or [f"none: the branch was moved back to {tip[:12]}"]
+        latest = filter(None, (receipt.last_review(milestone.id) for milestone in receipt.plan.proposal.milestones))
+        current = (
+            review for review in latest if review.iteration == receipt.progress(review.milestone).review_iteration
+        )
+        open_review = next((review for review in current if review.blocking and not receipt.waiver_of(review)), None)
+        uncertain = [describe(event) for event in in_flight(self._ledger.journal.events)]
+        return StopReport(uncertain, self._partial_diff() if self._copy.exists else "", new_commits, tip, open_review)
 
+    def _partial_diff(self) -> str:
+        try:
+            tree = self._ledger.recorded_work()
+            tree = self._copy.stage(self._copy.survey().changed) if tree is None else tree
+        except Hazardous as refusal:
+            return "It cannot be shown, as it holds:" + indented(
+                f"{path}: {what}" for path, what in refusal.hazards.items()
+            )
+        return self._copy.git.diff(self._receipt.head, tree) if tree else ""
 
-def _adopt(ledger: Ledger, copy: WorkingCopy, tip: str, work: str) -> None:
-    """Move the horizon onto the branch's new tip, with the tree `work` put on top."""
-    receipt, repository = ledger.receipt, copy.repository
-    if not tip:
-        restore = f"git branch {receipt.plan.branch} {receipt.head[:12]}"
-        raise Stop(Exit.STALE, f"The branch {receipt.plan.branch} is gone.", f"Run `{restore}`.", "recover")
-    copy.git.receive(repository.git, tip, known=receipt.head if repository.git.has(receipt.head) else "")
-    moved = copy.transplant(receipt.head, work, tip) if work else ""
-    if moved is None:
-        cause = "The partial work conflicts with the branch's new commits."
-        raise Stop(Exit.REVIEW, cause, "Keep it under a ref and start anew on top of them.", "recover --set-aside")
-    for key in [key for key in receipt.usage.turns if key.startswith("review ")]:  # half a review of other code
-        ledger.record(Dropped(key=key))
-    receipt.head, receipt.landing, receipt.rebuilding = tip, None, moved
+    def _settle_landing(self) -> None:
+        """A commit that did land is history, not partial work."""
+        if self._has_landed():
+            self._ledger.end_landing(copy_is_current=False)
 
+    def _receive(self, tip: str) -> None:
+        receipt = self._receipt
+        if not tip:
+            restore = f"git branch {receipt.plan.branch} {receipt.head[:12]}"
+            raise Stop(Exit.STALE, f"The branch {receipt.plan.branch} is gone.", f"Run `{restore}`.", "recover")
+        self._copy.git.receive(self._users_git, tip, known=receipt.head if self._users_git.has(receipt.head) else "")
 
-def go_on(ledger: Ledger, copy: WorkingCopy, situation: Situation) -> None:
-    """`--continue`: keep the partial work, and adopt the branch's new commits."""
-    receipt, stopped = ledger.receipt, ledger.receipt.stopped
-    _settle_landing(ledger, copy)
-    key, note = ledger.writing_conversation(), ""
-    if situation.tip != receipt.head:
-        _adopt(ledger, copy, situation.tip, partial_work(ledger, copy))
-        note = notice("rebased")
-    elif not receipt.landing:
-        receipt.rebuilding = ledger.recorded_work()
-        note = notice("changed") if stopped and stopped.exit == Exit.REVIEW and not situation.uncertain else ""
-    ledger.save()
-    last_call = ledger.closing_tool(key)
-    # An accepted `finish` stands, and its gates run again; a `block` is what the user has just overruled.
-    if key and ((last_call == "block" and key.startswith("fix ")) or (note and not last_call)):
-        ledger.record(Said(key=key, text=notice("reopened") if last_call else note))
-    _try_again(ledger, situation, "continue")
+    def _adopt(self, tip: str, work: str) -> None:
+        """Move the horizon onto the branch's new tip, which the copy has received, with the tree `work` on top."""
+        receipt, git = self._receipt, self._copy.git
+        for name, progress in receipt.milestones.items():  # half a review of other code is worth nothing
+            for reviewer in reviewers(receipt.plan, name, progress.review_iteration):
+                if reviewer.key in receipt.usage.turns:
+                    self._ledger.record(Dropped(key=reviewer.key))
+        # What the user's commits do to the tests is theirs. A check that has yet to see our own work stays behind.
+        bank, accepted = read_commit(git, receipt.head), dict(receipt.accepted_at)
+        for check in receipt.plan.proposal.checks:
+            since = accepted.get(check.name, None if check.provided_by else receipt.plan.base)
+            if since is not None and not code_differs(git, bank, since, receipt.head):
+                accepted[check.name] = tip
+        self._ledger.begin_rebuild(work, head=tip, accepted_at=accepted)
 
+    def _changed_instructions(self, owner: ConversationId, tip: str) -> str:
+        receipt, git = self._receipt, self._copy.git
 
-def set_aside(ledger: Ledger, copy: WorkingCopy, situation: Situation, how: str = "set-aside") -> str:
-    """Save the partial work under a ref, and start its conversation anew on the branch's tip."""
-    receipt = ledger.receipt
-    ref = _keep(ledger, copy)
-    key = ledger.writing_conversation()
-    if situation.tip != receipt.head:
-        _adopt(ledger, copy, situation.tip, "")
-    receipt.landing, receipt.rebuilding = None, ""
-    ledger.save()
-    if key:
-        ledger.record(Dropped(key=key))
-    _try_again(ledger, situation, how)
-    return ref
+        def at(commit: str) -> list[str]:
+            bank = PrivateBank(receipt).read() if receipt.plan.keeps_bank_private else read_commit(git, commit)
+            return instructions(git, commit, bank, receipt.plan.proposal, owner)
 
+        old, new = at(receipt.head), at(tip)
+        return joined(*([part for part in new if part not in old] or new)) if old != new else ""
 
-def _keep(ledger: Ledger, copy: WorkingCopy) -> str:
-    if not copy.exists:
-        return ""
-    _settle_landing(ledger, copy)
-    return keep_partial_work(ledger, copy, ledger.writing_conversation() or ledger.receipt.plan.proposal.title)
+    def go_on(self, report: StopReport) -> None:
+        """`--continue`: keep the partial work, and adopt the branch's new commits."""
+        ledger, receipt, stopped = self._ledger, self._receipt, self._receipt.stopped
+        self._settle_landing()
+        owner = receipt.working_copy.owner
+        last_call = ledger.closing_tool(owner) if owner else ""
+        note = (
+            notice("changed")
+            if stopped and stopped.exit == Exit.REVIEW and not (report.uncertain or receipt.landing)
+            else ""
+        )
+        if report.tip != receipt.head:
+            self._receive(report.tip)
+            if not owner:  # nobody's changes must never land with the next row
+                keep_partial_work(ledger, self._copy)
+            work = partial_work(ledger, self._copy) if owner else ""
+            if (moved := self._copy.transplant(receipt.head, work, report.tip) if work else "") is None:
+                cause = "The partial work conflicts with the branch's new commits."
+                raise Stop(
+                    Exit.REVIEW, cause, "Keep it under a ref and start anew on top of them.", "recover --set-aside"
+                )
+            # Said first: a crash in between then repeats the news instead of losing it.
+            if owner and (changed := self._changed_instructions(owner, report.tip)):
+                ledger.record(Said(key=owner.key, text=notice("instructions", instructions=changed)))
+                last_call = ""
+            self._adopt(report.tip, moved)
+            note = notice("rebased")
+        elif receipt.working_copy.state == "clean" and keep_partial_work(ledger, self._copy):
+            ledger.begin_rebuild("")
+        # An accepted `finish` stands, and its gates run again; a `block` is what the user has just overruled.
+        if owner and last_call == "block" and owner.role == "fix":
+            ledger.record(Said(key=owner.key, text=notice("reopened")))
+        elif owner and note and not last_call:
+            ledger.record(Said(key=owner.key, text=note))
+        self._try_again(report, "continue")
 
+    def _keep_work(self) -> None:
+        if self._copy.exists:
+            self._settle_landing()
+            keep_partial_work(self._ledger, self._copy)
+        self._ledger.release_copy()
 
-def abandon(ledger: Ledger, copy: WorkingCopy) -> str:
-    ref = _keep(ledger, copy)
-    ledger.receipt.landing = ledger.receipt.rebuilding = None
-    ledger.record(Recovered(text="abandon"))
-    ledger.enter("abandoned")
-    return ref
+    def set_aside(self, report: StopReport, how: str = "set-aside") -> None:
+        """Save the partial work under a ref, and start its conversation anew on the branch's tip."""
+        self._keep_work()
+        if report.tip != self._receipt.head:
+            self._receive(report.tip)
+            self._adopt(report.tip, "")
+        self._try_again(report, how)
 
+    def abandon(self) -> None:
+        self._keep_work()
+        self._ledger.record(Recovered(text="abandon"))
+        self._ledger.enter("abandoned")
 
-def _try_again(ledger: Ledger, situation: Situation, how: str) -> None:
-    receipt, review = ledger.receipt, situation.open_review
-    waits_for = receipt.stopped.waits_for if receipt.stopped else ""
-    if waits_for == "blocked":
-        receipt.retry_rows = [row_key(m, row) for m in receipt.plan.proposal.milestones for row in m.rows]
-    if review and how != "waive" and not situation.new_commits:  # one more fix; a mend of the user's gets a review
-        review.repeated = False
-    ledger.record(Recovered(text=how))
-    ledger.stop(Stop(Exit.INTERRUPTED, "Recovered, and not yet resumed."))
+    def _try_again(self, report: StopReport, how: str) -> None:
+        stopped = self._receipt.stopped
+        if stopped and stopped.waits_for == "blocked":
+            self._ledger.retry_blocked_rows()
+        # One more fix for a repeated finding; a fix of the user's own gets a review instead.
+        if report.open_review and how != "waive" and not report.new_commits:
+            report.open_review.repeated = False
+        self._ledger.record(Recovered(text=how))
+        self._ledger.stop(Stop(Exit.INTERRUPTED, "Recovered, and not yet resumed."))

@@ -1,104 +1,79 @@
 """One row: from its brief to its commit, or to an honest `[!]`."""
 
-from ...receipts.plan import PlannedMilestone, PlannedRow
-from ..bank.dependencies import Dependencies
+from dataclasses import dataclass
+
+from ...receipts.ids import RowId
+from ...receipts.plan import Check
+from ...receipts.receipt import Commit
 from ..bank.memory_bank import Bank
-from ..bank.status_file import Row
-from ..model.brief import joined, section
+from ..bank.places import Files
 from ..model.meter import CapReached
-from ..text import clip
-from . import briefs
-from .commits import commit_files, commit_verified, keep_partial_work, rebuild
-from .gates import Gate
-from .horizon import Horizon
-from .review import opened_gate
-from .work import Block, work
+from ..text import clip, joined, section
+from ..tools.closing import Block
+from .committer import Committer
+from .gate import Gates
+from .instructions import specification
+from .ledger import Ledger
+from .readiness import Readiness
+from .review_lines import next_review
+from .worker import Worker
 
 
-def row_key(milestone: PlannedMilestone, row: PlannedRow) -> str:
-    return f"row {milestone.id}/{row.item}"
+@dataclass(frozen=True)
+class Rows:
+    ledger: Ledger
+    committer: Committer
+    gates: Gates
+    worker: Worker
 
+    def run(self, row_id: RowId, bank: Bank) -> None:
+        receipt, milestone = self.ledger.receipt, bank.milestones[row_id.milestone]
+        planned, row = receipt.plan.proposal.row(row_id), Readiness(receipt, bank).open_row(row_id)
+        assert row, "the row is not open"
+        self._count(row_id)
+        self.committer.check_cap()  # before any money is spent on work that could not be committed
+        record = Commit(kind="row", milestone=row_id.milestone, item=row_id.item)
+        edits: Files = {row.file: milestone.file_of(row).with_state(row, "completed").encode()}
+        after = bank.with_files(edits)
+        if after.milestones[milestone.id].closable:
+            record.opens_review, review_lines = next_review(receipt, after.milestones[milestone.id])
+            edits = {**edits, **review_lines}
 
-def open_row(horizon: Horizon, milestone: PlannedMilestone, planned: PlannedRow) -> Row | None:
-    """The bank's row, unless it is done, or the user has since cancelled or removed it."""
-    in_bank = horizon.bank.milestones.get(milestone.id)
-    return (
-        next((row for row in in_bank.find(planned.item) if row.open), None)
-        if in_bank and not in_bank.cancelled
-        else None
-    )
+        def task() -> str:
+            others = clip("\n".join(other.text for other in milestone.rows if other is not row), 4000)
+            return joined(
+                f"# Your task: {planned.commit}\n\n{row.text}",
+                specification(bank, milestone.id),
+                section("The other rows, which are not yours", others),
+            )
 
-
-def is_ready(horizon: Horizon, milestone: PlannedMilestone, planned: PlannedRow) -> bool:
-    row = open_row(horizon, milestone, planned)
-    if not row or (row.state == "blocked" and row_key(milestone, planned) not in horizon.receipt.retry_rows):
-        return False
-    in_bank = horizon.bank.milestones[milestone.id]
-    providers = {horizon.proposal.check(name).provided_by for name in planned.checks} - {planned.item}
-    awaited = [(other, r) for other in horizon.proposal.milestones for r in other.rows if r.item in providers]
-    if any(open_row(horizon, other, provider) for other, provider in awaited[:1]):
-        return False
-    return not Dependencies(horizon.bank).unmet(in_bank, row)
-
-
-def why_stuck(horizon: Horizon, milestone: PlannedMilestone, planned: PlannedRow) -> str:
-    """For a row that is still open when nothing is ready."""
-    if not (row := open_row(horizon, milestone, planned)):
-        return ""
-    name = f"{milestone.id}/{planned.item}"
-    if row.state != "blocked":
-        unmet = Dependencies(horizon.bank).unmet(horizon.bank.milestones[milestone.id], row)
-        return f"{name} waits for {', '.join(map(str, unmet)) or 'the row that provides its check'}"
-    blocks = [commit for commit in horizon.receipt.made("blocked", milestone.id) if commit.item == planned.item]
-    return f"{name} is blocked: {'; '.join(part.rstrip('.') for part in blocks[-1].body) if blocks else row.text}"
-
-
-def run_row(horizon: Horizon, milestone: PlannedMilestone, planned: PlannedRow) -> None:
-    key, row, usage = row_key(milestone, planned), open_row(horizon, milestone, planned), horizon.receipt.usage
-    assert row
-    if key not in usage.rows:
-        if len(usage.rows) >= horizon.plan.limits.max_rows:
-            raise CapReached(horizon.plan.limits, "max_rows")
-        usage.rows.append(key)
-        horizon.ledger.save()
-    status_file = horizon.bank.milestones[milestone.id].file_of(row)
-    host_files: dict[str, bytes] = {row.file: status_file.with_state(row, "completed").encode()}
-    after, opens_review = Bank({**horizon.bank.files, **host_files}).milestones[milestone.id], None
-    if after.closable:
-        opens_review, host_files[after.file.path] = opened_gate(horizon, after)
-
-    def task() -> str:
-        # A Reconcile's request is a review, which nobody has vouched for.
-        request = "" if horizon.plan.operation == "reconcile" else horizon.plan.request
-        return joined(
-            f"# Your task: {planned.commit}",
-            section(f"The row, from {row.file}", row.text),
-            section("The user's request, of which this row is one part", clip(request, 4000)),
-            briefs.specification(horizon, milestone.id),
-            briefs.rows_of(horizon, milestone.id),
+        gate = self.gates.gate(
+            planned.scope, self._checks(row_id, after), edits, planned.tests, must_change=bool(planned.scope)
         )
+        outcome = self.worker.work(row_id.conversation, gate, task)
+        if isinstance(outcome, Block):
+            ref = self.committer.put_work_aside()
+            marked = {row.file: milestone.file_of(row).with_state(row, "blocked", outcome.reason).encode()}
+            body = [outcome.reason, ref and f"Its partial work is kept under {ref}."]
+            record = Commit(kind="blocked", milestone=row_id.milestone, item=row_id.item)
+            self.committer.commit_edits(record, marked, f"Block {row_id}", body)
+        else:
+            record.external_actions = outcome.report.external_actions
+            self.committer.commit_work(record, outcome.verified, edits, planned.commit, [outcome.report.summary])
 
-    gate = Gate(horizon, planned.scope, planned.checks, planned.tests, bool(planned.scope), host_files)
-    if planned.tests and horizon.receipt.head:
-        horizon.workspace.red_copy.expect(horizon.receipt.head)
-    outcome = work(horizon, key, gate, task)
-    facts = {"milestone": milestone.id, "item": planned.item, "conversation": key}
-    if isinstance(outcome, Block):
-        ref = keep_partial_work(horizon.ledger, horizon.workspace.copy, key)
-        rebuild(horizon, "")
-        marked = status_file.with_state(row, "blocked", outcome.reason)
-        body = [outcome.reason, ref and f"Its partial work is kept under {ref}."]
-        commit_files(
-            horizon, "blocked", {row.file: marked.encode()}, f"Block {milestone.id}/{planned.item}", body, **facts
-        )
-        return
-    commit_verified(
-        horizon,
-        "row",
-        outcome.verified,
-        planned.commit,
-        [outcome.report.summary],
-        external_actions=outcome.report.external_actions,
-        opens_review=opens_review,
-        **facts,
-    )
+    def _count(self, row_id: RowId) -> None:
+        usage, limits = self.ledger.receipt.usage, self.ledger.receipt.plan.limits
+        if row_id.conversation.key not in usage.rows:
+            if len(usage.rows) >= limits.max_rows:
+                raise CapReached(limits, "max_rows")
+            usage.rows.append(row_id.conversation.key)
+
+    def _checks(self, row_id: RowId, after: Bank) -> list[Check]:
+        """Its own. Where no review will follow to run them all, a milestone's last planned row gets every one."""
+        proposal, rows = self.ledger.receipt.plan.proposal, Readiness(self.ledger.receipt, after)
+        planned = proposal.milestone(row_id.milestone)
+        checks = [proposal.check(name) for name in proposal.row(row_id).checks]
+        more_to_come = any(rows.open_row(planned.row_id(row)) for row in planned.rows)
+        if more_to_come or after.milestones[planned.id].closable:
+            return checks
+        return checks + [check for check in rows.existing_checks() if check not in checks]

@@ -10,7 +10,8 @@ from ..text import clip, one_line
 
 class Conversation:
     def __init__(self, key: str, wire: Wire, events: Iterable[Event]) -> None:
-        self.key, self._wire = key, wire
+        self.key = key
+        self._wire = wire
         self.restarts = 0
         self.gate_failures: list[CallEnded] = []
         self._notes: list[str] = []
@@ -32,7 +33,7 @@ class Conversation:
         self._held: list[str] = []
         self._signature = self._last_signature = ""
         if opened:
-            self._add(self._wire.user(opened.text, opened.shared))
+            self._add(self._wire.user(opened.text, list(filter(None, (opened.shared, opened.common)))))
 
     def _add(self, items: list[str]) -> None:
         self.items += items

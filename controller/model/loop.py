@@ -2,21 +2,23 @@
 
 import hashlib
 import random
+import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Generic, Literal, TypeVar
 
-from ...errors import Exit, Refusal, Stop
+from ...errors import Exit, Refusal, Stop, interrupted
 from ...receipts.events import Call, CallEnded, CallStarted, Event, Notice, Opened, Replied, RequestFailed, Said
+from ...receipts.ids import ConversationId
 from ...receipts.journal import Journal
-from ..prompts import notice
+from ..prompts import notice, prompt
 from ..providers.provider import Provider
 from ..providers.wire import ProviderError, Request
 from ..text import one_line
-from ..tools.toolbox import Toolbox
 from .conversation import Conversation
 from .meter import Meter
+from .toolbox import Toolbox
 
 Outcome = TypeVar("Outcome")
 REPAIR_ROUNDS = 3
@@ -27,18 +29,35 @@ LONGEST_WAIT_SECONDS = 60
 
 
 @dataclass(frozen=True)
+class Brief:
+    """A first message, in the order that lets a provider's cache serve the most of it."""
+
+    # What every conversation starts with.
+    project: str
+    # What several have in common: a role's instructions, or the work that reviewers look at.
+    common: str
+    own: str
+
+
+@dataclass(frozen=True)
 class Task(Generic[Outcome]):
-    key: str
-    system: str
+    conversation: ConversationId
     toolbox: Toolbox[Outcome]
     # Called for each new conversation, so that it shows the work as it then stands.
-    brief: Callable[[], str]
-    shared: Callable[[], str] = str
+    brief: Callable[[], Brief]
+    # Called once a request is on its way.
+    while_waiting: Callable[[], None] = lambda: None
+    # What the host has learned meanwhile, to join a tool's result.
+    news: Callable[[], str] = str
 
 
+@dataclass(frozen=True)
 class Loop:
-    def __init__(self, provider: Provider, journal: Journal, meter: Meter, thinking: Callable[[], None]) -> None:
-        self.provider, self.journal, self.meter, self.thinking = provider, journal, meter, thinking
+    provider: Provider
+    journal: Journal
+    meter: Meter
+    cancel: threading.Event
+    while_waiting: Callable[[], None]
 
     def converse(self, task: Task[Outcome]) -> Outcome:
         return _Exchange(self, task).run()
@@ -46,13 +65,19 @@ class Loop:
 
 class _Exchange(Generic[Outcome]):
     def __init__(self, loop: Loop, task: Task[Outcome]) -> None:
-        self._loop, self._task, self._key = loop, task, task.key
+        self._loop = loop
+        self._task = task
+        self._key = task.conversation.key
         self._settings = loop.provider.settings
-        self._talk = Conversation(task.key, loop.provider.wire, list(loop.journal.events))
-        fixed = f"{task.system}{task.toolbox.schemas}"
+        self._talk = Conversation(self._key, loop.provider.ready_wire(), list(loop.journal.events))
+        fixed = f"{prompt('system')}{task.toolbox.schemas}"
         self._fixed_chars = len(fixed)
         # Newer models refuse a history that was made under another prompt, tool set or model.
         self._setup = hashlib.sha256(f"{self._settings.wire} {self._settings.model} {fixed}".encode()).hexdigest()[:32]
+
+    def _check_cancel(self) -> None:
+        if self._loop.cancel.is_set():
+            raise interrupted()
 
     def _record(self, event: Event) -> None:
         self._loop.journal.record(event)
@@ -89,17 +114,22 @@ class _Exchange(Generic[Outcome]):
                 ended.text = notice("not_run")
             elif ended.closing_tool and talk.edit_failed:
                 raise Refusal(notice("edit_failed"))
-            elif talk.started and (known := toolbox.after_interruption(call, talk.started.witness)):
+            elif talk.started and (known := toolbox.after_interruption(call, talk.started.state_before)):
                 ended.text = known
             else:
                 self._loop.meter.check_clock()
-                summary, witness = toolbox.describe(call)
-                self._record(CallStarted(key=self._key, call=call.id, tool=call.name, summary=summary, witness=witness))
+                self._check_cancel()
+                summary, state = toolbox.describe(call)
+                self._record(
+                    CallStarted(key=self._key, call=call.id, tool=call.name, summary=summary, state_before=state)
+                )
                 if ended.closing_tool:
                     accepted.append(toolbox.close(call))
                     ended.closes = True
                 else:
                     ended.text = toolbox.call(call)
+                    if len(talk.unanswered) == 1 and (news := self._task.news()):
+                        ended.text += f"\n\n{news}"
         except Refusal as refusal:
             ended.text, ended.fault, ended.reason = f"Error: {refusal.text}", refusal.kind, refusal.reason
             ended.gate_failure = refusal.gate_failure
@@ -115,7 +145,7 @@ class _Exchange(Generic[Outcome]):
                 Exit.GATES,
                 f"The work on {self._key} keeps failing its gates: it {failures[-1].reason}.",
                 "`tabilet log` shows the failure. If the plan is at fault (a missing path, a wrong check), "
-                "`tabilet amend` mends it.",
+                "`tabilet amend` fixes it.",
                 "recover",
             )
         if talk.streak > (REFUSED_CLOSINGS if talk.keeps_closing else NUDGE_AT):
@@ -133,23 +163,39 @@ class _Exchange(Generic[Outcome]):
             raise Stop(
                 Exit.REVIEW, cause, "Use a model with a larger context, or raise --max-history-chars.", "recover"
             )
-        text = f"Conversation: {self._key}\n\n{self._task.brief()}"
+        brief = self._task.brief()
+        text = f"Conversation: {self._key}\n\n{brief.own}"
         if why != "start" and (summary := self._talk.summary(2000 if lean else self._settings.max_history_chars // 20)):
             text += f"\n\n{notice('earlier', summary=summary)}"
         self._record(
-            Opened(key=self._key, shared="" if lean else self._task.shared(), text=text, setup=self._setup, why=why)
+            Opened(
+                key=self._key,
+                role=self._task.conversation.role,
+                shared="" if lean else brief.project,
+                common=brief.common,
+                text=text,
+                setup=self._setup,
+                why=why,
+            )
         )
+
+    def _while_waiting(self) -> None:
+        self._loop.while_waiting()
+        self._task.while_waiting()
 
     def _request(self) -> None:
         loop, task, talk, key = self._loop, self._task, self._talk, self._key
         retries = 0
         while True:
-            held = loop.meter.reserve(key, talk.estimated_tokens(self._fixed_chars))
+            self._check_cancel()
+            held = loop.meter.reserve(task.conversation, talk.estimated_tokens(self._fixed_chars))
             request = Request(
-                key, talk.turn, task.system, task.toolbox.schemas, talk.items, held.max_tokens, self._setup
+                key, talk.turn, prompt("system"), task.toolbox.schemas, talk.items, held.max_tokens, self._setup
             )
             try:
-                reply = loop.provider.ask(request, loop.thinking, lambda text: self._record(Notice(key=key, text=text)))
+                reply = loop.provider.ask(
+                    request, self._while_waiting, lambda text: self._record(Notice(key=key, text=text)), loop.cancel
+                )
             except ProviderError as error:
                 error.cause = one_line(self._settings.redact(error.cause), 600)
                 charge = loop.meter.charge(held, error.tokens, free=not error.may_have_cost)
@@ -168,16 +214,18 @@ class _Exchange(Generic[Outcome]):
             self._open("headroom", lean=not talk.turn or not talk.opened.shared)
             return 0
         if error.trouble in ("permanent", "context_full") or retries >= self._settings.max_retries:
-            raise Stop(error.code, f"The provider failed: {error.cause.rstrip('.')}.", error.mend or _mend(error))
+            raise Stop(error.code, f"The provider failed: {error.cause.rstrip('.')}.", error.fix or _fix(error))
         if error.trouble == "cut_off":
             self._say(notice("cut_off"))
         else:
             backoff = min(30, 0.5 * 2 ** min(retries, 6)) * random.uniform(0.5, 1)
-            time.sleep(backoff if error.retry_after is None else min(error.retry_after, LONGEST_WAIT_SECONDS))
+            self._loop.cancel.wait(
+                backoff if error.retry_after is None else min(error.retry_after, LONGEST_WAIT_SECONDS)
+            )
         return 1
 
 
-def _mend(error: ProviderError) -> str:
+def _fix(error: ProviderError) -> str:
     if error.trouble == "context_full":
         return "The task and its reply do not fit: lower --max-tokens, or use a model or server with a larger context."
     if error.trouble == "cut_off":
@@ -188,4 +236,4 @@ def _mend(error: ProviderError) -> str:
         return "Check --model, and that --api-base ends in /v1."
     if error.code == Exit.PROVIDER_UNREACHABLE:
         return "Check --api-base, and that the server is running."
-    return "Mend that, or choose another --model." if error.trouble == "permanent" else "Wait a little."
+    return "Fix that, or choose another --model." if error.trouble == "permanent" else "Wait a little."

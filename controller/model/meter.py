@@ -7,6 +7,7 @@ from typing import TypedDict
 
 from ...errors import Exit, Stop
 from ...receipts.events import Requested
+from ...receipts.ids import ConversationId
 from ...receipts.journal import Journal
 from ...receipts.plan import Limits
 from ...receipts.usage import Tokens
@@ -21,7 +22,7 @@ class CapReached(Stop):
     def __init__(self, limits: Limits, name: str, needed: float = 0) -> None:
         value = getattr(limits, name)
         suggested = math.ceil(value + max(value, needed))
-        short = ": what is left cannot pay for the next request" * (name in USER_ONLY)
+        short = ": what is left cannot pay for the next request" if name in USER_ONLY else ""
         super().__init__(
             Exit.CAP,
             f"The limit {name} ({value:,}) is reached{short}.",
@@ -55,7 +56,10 @@ def unmeasurable() -> Stop:
 
 class Meter:
     def __init__(self, limits: Limits, journal: Journal, settings: Settings, since: float) -> None:
-        self._limits, self._journal, self._settings, self._since = limits, journal, settings, since
+        self._limits = limits
+        self._journal = journal
+        self._settings = settings
+        self._since = since
         self._price: Price = find_price(settings) if limits.max_cost_usd else lambda _: 0.0
 
     @property
@@ -74,12 +78,12 @@ class Meter:
         if not tokens.reported and (self._limits.max_total_tokens or self._limits.max_cost_usd):
             raise unmeasurable()
 
-    def reserve(self, key: str, input_tokens: int) -> Reservation:
+    def reserve(self, conversation: ConversationId, input_tokens: int) -> Reservation:
         """Record the intent to send one request, with a reply no longer than the caps can pay for."""
         limits, usage = self._limits, self._journal.usage
         with self._journal.lock:  # review lenses reserve side by side
             self.check_clock()
-            if usage.turns.get(key, 0) >= limits.max_turns_per_row:
+            if usage.turns.get(conversation.key, 0) >= limits.max_turns_per_row:
                 raise CapReached(limits, "max_turns_per_row")
             if usage.provider_attempts >= limits.max_provider_attempts:
                 raise CapReached(limits, "max_provider_attempts")
@@ -96,7 +100,15 @@ class Meter:
                 if (room := min(room, int(left / max(per_token, 1e-12)))) < least:
                     raise CapReached(limits, "max_cost_usd", limits.max_cost_usd - left)
             held = Reservation(room, input_tokens + room, self._price(Tokens(input=input_tokens, output=room)))
-            self._journal.record(Requested(key=key, reserved_tokens=held.tokens, reserved_usd=held.usd))
+            self._journal.record(
+                Requested(
+                    key=conversation.key,
+                    role=conversation.role,
+                    model=self._settings.model or self._settings.provider,
+                    reserved_tokens=held.tokens,
+                    reserved_usd=held.usd,
+                )
+            )
             return held
 
     def charge(self, held: Reservation, tokens: Tokens, *, free: bool = False) -> Charge:

@@ -3,115 +3,128 @@
 import hashlib
 import time
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from ...errors import Exit, Stop
 from ...receipts.events import Listener, Notice, Recovered, Replied, Said
+from ...receipts.ids import ConversationId
 from ...receipts.journal import Journal
-from ...receipts.plan import Limits, Proposal
-from ...receipts.record import Record
+from ...receipts.plan import Limits, PinnedDocument
+from ...receipts.plan_file import text_digest
 from ...receipts.state import project_folder
 from ...receipts.usage import Usage
 from ..limits import USER_ONLY
-from ..model.brief import project_brief
 from ..model.loop import Loop, Task
 from ..model.meter import CapReached, Meter, unmeasurable
+from ..model.toolbox import Toolbox
 from ..prompts import notice
 from ..providers.provider import Provider
 from ..text import one_line
-from ..tools.reading import history_tools, reading_tools
-from ..tools.toolbox import Tool, Toolbox
-from .brief import planning_brief, system_prompt
-from .context import Document
-from .validation import Draft, Ground, validate
+from ..tools.closing import AskUser, GiveUp
+from ..tools.proposing import Propose
+from ..tools.reading import reading_tools
+from ..tools.tool import Tool
+from .brief import planning_brief
+from .documents import Document
+from .interview import NO_ANSWER, definitions_read, users_answers
+from .saved_checks import SavedChecks
+from .validation import Draft, PlanningContext, validate
 
-KEY = "plan"
+PLANNING = ConversationId(role="plan")
 UNLIMITED = 10**12
-KEPT = "The interview is saved: run `tabilet chat` again with the same operation and request to go on with it."
-
-
-class AskUser(Record):
-    question: str
-
-
-class GiveUp(Record):
-    reason: str
+KEPT = "The interview is saved: run the same command again to go on with it."
 
 
 class Planner:
     def __init__(
         self,
-        ground: Ground,
+        context: PlanningContext,
         provider: Provider,
-        documents: Sequence[Document],
-        suggested: Mapping[str, list[str]],
+        documents: Mapping[str, str],
+        saved_checks: SavedChecks,
         listeners: Sequence[Listener],
         ask: Callable[[str], str] | None,
     ) -> None:
         """Without `ask` there is no interview, so there is nothing to keep after a failure either."""
-        workspace, settings = ground.workspace, provider.settings
-        self._ground, self._interviews = ground, ask is not None
-        self._path = _interview_path(ground, documents) if ask else workspace.copy.folder / "planning.jsonl"
+        workspace, settings = context.workspace, provider.settings
         self.usage = Usage()
+        self._context = context
+        self._documents = documents
+        self._ask = ask
+        self._max_turns = settings.max_turns
+        self._path = _interview_path(context, documents) if ask else workspace.folder / "planning.jsonl"
         self._journal = Journal(self._path, self.usage, listeners)
         if self._journal.events:
             self._journal.record(Recovered(text="interview"))
             self._journal.record(Notice(text="Going on with the saved interview for this request."))
-        turns = settings.max_turns + self.usage.turns.get(KEY, 0)
+        turns = settings.max_turns + self.usage.turns.get(PLANNING.key, 0)
         limits = Limits(max_turns_per_row=turns, max_provider_attempts=UNLIMITED, max_runtime_seconds=UNLIMITED)
         meter = Meter(limits, self._journal, settings, time.time())
-        self._loop = Loop(provider, self._journal, meter, workspace.pool.tend)
-        self._max_turns = settings.max_turns
-
-        def ask_user(arguments: AskUser) -> str:
-            return (ask(arguments.question) or "(no answer: use your judgement)") if ask else notice("nobody")
-
-        tools = [*reading_tools(workspace), *history_tools(workspace), Tool("ask_user", AskUser, ask_user)]
+        self._loop = Loop(provider, self._journal, meter, workspace.cancel, workspace.containers.tend)
         closers: list[Tool[Draft | GiveUp]] = [
-            Tool("propose", Proposal, lambda proposal: validate(ground, proposal)),
+            Tool("propose", Propose, lambda given: validate(context, given.with_defaults(context.saved_checks))),
             Tool("stop", GiveUp, lambda arguments: arguments),
         ]
         self._task = Task(
-            KEY,
-            system_prompt(ground.operation),
-            Toolbox(tools, closers),
-            lambda: planning_brief(ground, documents, suggested),
-            lambda: project_brief(workspace, ground.bank, ground.base, settings.max_history_chars),
+            PLANNING,
+            Toolbox([*reading_tools(workspace), Tool("ask_user", AskUser, self._ask_user)], closers),
+            lambda: planning_brief(context, documents, saved_checks, settings.max_history_chars),
+            news=lambda: "" if self._has_just_asked() else saved_checks.news(),
         )
+
+    def _ask_user(self, arguments: AskUser) -> str:
+        return (self._ask(arguments.question) or NO_ANSWER) if self._ask else notice("nobody")
+
+    def _has_just_asked(self) -> bool:
+        """An answer is passed on as the user's own words, so nothing may be added to it."""
+        return getattr(self._journal.events[-1], "tool", "") == "ask_user"
 
     def propose(self) -> Draft:
         try:
             outcome = self._loop.converse(self._task)
         except CapReached:
             cause = f"Planning used its {self._max_turns} turns without a valid proposal."
-            raise Stop(Exit.USAGE, cause, self._mend("Raise --max-turns, or narrow the request.")) from None
+            raise Stop(Exit.USAGE, cause, self._with_kept("Raise --max-turns, or narrow the request.")) from None
         except Stop as stop:
             if stop.code == Exit.REVIEW:
                 self.forget()
-                raise Stop(Exit.USAGE, stop.cause, stop.mend) from None
-            raise Stop(stop.code, stop.cause, self._mend(stop.mend)) from None
+                raise Stop(Exit.USAGE, stop.cause, stop.fix) from None
+            raise Stop(stop.code, stop.cause, self._with_kept(stop.fix)) from None
         if isinstance(outcome, GiveUp):
             self.forget()
             raise Stop(
                 Exit.USAGE, f"The planner stopped: {one_line(outcome.reason)}", "Change the request and try again."
             )
-        unmeasured = any(isinstance(event, Replied) and not event.tokens.reported for event in self._journal.events)
-        if unmeasured and any(name in self._ground.chosen_limits for name in USER_ONLY):
+        events = self._journal.events
+        unmeasured = any(isinstance(event, Replied) and not event.tokens.reported for event in events)
+        if unmeasured and any(name in self._context.chosen_limits for name in USER_ONLY):
             raise unmeasurable()
-        return outcome
+        for_workers = {
+            "documents": [
+                PinnedDocument(name=name, sha256=text_digest(text)) for name, text in self._documents.items()
+            ],
+            "answers": users_answers(events),
+            "focus": definitions_read(events, self._context.workspace),
+        }
+        return replace(outcome, plan=outcome.plan.model_copy(update=for_workers))
 
-    def _mend(self, mend: str) -> str:
-        return f"{mend} {KEPT}" if self._interviews else mend
+    def _with_kept(self, fix: str) -> str:
+        return f"{fix} {KEPT}".strip() if self._ask else fix
 
     def reject(self, feedback: str) -> None:
-        self._journal.record(Said(key=KEY, text=notice("rejected", feedback=feedback)))
+        self._journal.record(Said(key=PLANNING.key, text=notice("rejected", feedback=feedback), words=feedback))
+
+    def close(self) -> None:
+        self._journal.close()
 
     def forget(self) -> None:
-        self._journal.close()
+        self.close()
         self._path.unlink(missing_ok=True)
 
 
-def _interview_path(ground: Ground, documents: Sequence[Document]) -> Path:
-    asked = ascii((ground.operation, ground.request, ground.milestone, documents))
-    folder = project_folder(ground.workspace.copy.repository.root) / "interviews"
+def _interview_path(context: PlanningContext, documents: Mapping[str, str]) -> Path:
+    named = [Document(name, text) for name, text in documents.items()]
+    asked = ascii((context.operation, context.request, context.milestone, named))
+    folder = project_folder(context.workspace.objects.repository.root) / "interviews"
     return folder / f"{hashlib.sha256(asked.encode()).hexdigest()[:32]}.jsonl"

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from ...receipts.plan import Proposal
 from ..bank.status_file import item_key
 from ..scope import path_fault
+from ..text import some_of
 
 
 def is_projects_own(program: str) -> bool:
@@ -13,24 +14,37 @@ def is_projects_own(program: str) -> bool:
     return "/" in program and not program.startswith("/")
 
 
-def term_faults(proposal: Proposal, shares: Sequence[str], tracked: Sequence[str]) -> list[str]:
-    return _check_faults(proposal) + _path_faults(proposal, tracked) + _cache_faults(proposal, shares, tracked)
+def term_faults(
+    proposal: Proposal, shares: Sequence[str], tracked: Sequence[str], *, approved: bool = False
+) -> list[str]:
+    """In a plan that is `approved` already, a `provided_by` that fits two rows means the first."""
+    return (
+        _check_faults(proposal, approved) + _path_faults(proposal, tracked) + _cache_faults(proposal, shares, tracked)
+    )
 
 
-def _check_faults(proposal: Proposal) -> list[str]:
-    rows = [(milestone.id, row) for milestone in proposal.milestones for row in milestone.rows]
-    checks, items = {check.name: check for check in proposal.checks}, [row.item for _, row in rows]
+def _check_faults(proposal: Proposal, approved: bool) -> list[str]:
+    rows, checks = list(proposal.rows()), {check.name: check for check in proposal.checks}
     names = [f"check {check.name}" for check in proposal.checks] + [f"milestone {m.id}" for m in proposal.milestones]
-    names += [f"row {milestone}/{item_key(row.item)}" for milestone, row in rows]
+    names += [f"row {row_id.milestone}/{item_key(row_id.item)}" for row_id, _ in rows]
     faults = [f"The {name} is listed twice." for name, uses in Counter(names).items() if uses > 1]
     if proposal.milestones and not checks:
         faults.append("Give at least one check.")
     for check in proposal.checks:
         if not check.argv[0] or "=" in check.argv[0] or check.argv[0].startswith("-"):
             faults.append(f"The check {check.name} must start with a program. To set a variable, start with `env`.")
-        if check.provided_by is not None and check.provided_by not in items:
-            faults.append(f"`provided_by` of the check {check.name} must be the item of a row in this proposal.")
-    for position, (_, row) in enumerate(rows):
+        if check.provided_by is not None and not (providers := proposal.providers_of(check)):
+            faults.append(f"`provided_by` of the check {check.name} must be a row of this proposal, such as M01/T1.")
+        elif check.provided_by is not None and len(providers) > 1 and not approved:
+            faults.append(
+                f"`provided_by` of the check {check.name} fits {some_of(list(map(str, providers)))}: choose one."
+            )
+        for field, path in (("cwd", check.cwd), ("report", check.report)):
+            if path not in ("", ".") and (fault := path_fault(path)):
+                faults.append(f"`{field}` of the check {check.name} {fault}.")
+    reached = set()
+    for row_id, row in rows:
+        reached.add(row_id)
         if not row.checks:
             faults.append(f"The row {row.item} needs at least one check.")
         if "\n" in row.item or "\r" in row.item:
@@ -38,7 +52,7 @@ def _check_faults(proposal: Proposal) -> list[str]:
         for name in row.checks:
             if name not in checks:
                 faults.append(f"The row {row.item} names the check {name}, which is not in `checks`.")
-            elif checks[name].provided_by in set(items) - set(items[: position + 1]):
+            elif not reached.issuperset(proposal.providers_of(checks[name])[:1]):
                 faults.append(f"The row {row.item} needs the check {name}, which only a later row provides.")
     return faults
 

@@ -22,8 +22,8 @@ class Messages:
         if settings.prompt_cache != "off":
             self._breakpoint = {"cache_control": {"type": "ephemeral", **lifetime}}
 
-    def user(self, text: str, shared: str = "") -> list[str]:
-        first = [{"type": "text", "text": shared, **self._breakpoint}] if shared else []
+    def user(self, text: str, shared: Sequence[str] = ()) -> list[str]:
+        first = [{"type": "text", "text": part, **self._breakpoint} for part in shared]
         return [encode({"role": "user", "content": [*first, {"type": "text", "text": text}]})]
 
     def results(self, ended: Sequence[CallEnded]) -> list[str]:

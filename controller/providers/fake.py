@@ -48,8 +48,8 @@ class Fake:
                 Exit.USAGE, f"The script {self._path} is malformed: {explain(error)}.", f"Write it as {shape}."
             ) from error
 
-    def user(self, text: str, shared: str = "") -> list[str]:
-        return [shared + text]
+    def user(self, text: str, shared: Sequence[str] = ()) -> list[str]:
+        return [*shared, text]
 
     def results(self, ended: Sequence[CallEnded]) -> list[str]:
         return [end.text for end in ended]
@@ -59,7 +59,7 @@ class Fake:
         replies = self._script[request.key] if request.key in self._script else next(by_glob, [])
         if request.turn >= len(replies):
             cause = f"{self._path} has no reply {request.turn} (counted from 0) for the conversation {request.key!r}"
-            raise ProviderError(Exit.PROVIDER_UNUSABLE, cause, "permanent", may_have_cost=False, mend="Add that reply.")
+            raise ProviderError(Exit.PROVIDER_UNUSABLE, cause, "permanent", may_have_cost=False, fix="Add that reply.")
         reply = replies[request.turn]
         calls = [
             Call(id=f"call_{request.turn}_{number}", name=call.name, arguments=encode(call.arguments))

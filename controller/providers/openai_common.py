@@ -1,5 +1,7 @@
 """What OpenAI's two wire formats have in common."""
 
+from collections.abc import Sequence
+
 import openai
 
 from ...receipts.usage import Tokens
@@ -13,8 +15,8 @@ class OpenAIWire:
         self._settings = settings
         self._transport = Transport(openai, openai.OpenAI, settings, settings.base)
 
-    def user(self, text: str, shared: str = "") -> list[str]:
-        return [encode({"role": "user", "content": f"{shared}\n\n{text}" if shared else text})]
+    def user(self, text: str, shared: Sequence[str] = ()) -> list[str]:
+        return [encode({"role": "user", "content": "\n\n".join([*shared, text])})]
 
     def _options(self, request: Request, *, knows_cache_key: bool) -> Json:
         options: Json = {}

@@ -1,11 +1,12 @@
 """A provider: one wire, asked under deadlines that the SDKs do not keep."""
 
 import importlib
+import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import wait
 
-from ...errors import Exit, Stop
+from ...errors import Exit, Stop, interrupted
 from ..background import in_background
 from .settings import Settings
 from .wire import ProviderError, Reply, Request, Wire
@@ -34,7 +35,7 @@ def _open_wire(settings: Settings) -> Wire:
 
 
 def _timed_out(cause: str, setting: str) -> ProviderError:
-    return ProviderError(Exit.PROVIDER_UNREACHABLE, cause, mend=f"Wait a little; for a slow model, raise {setting}.")
+    return ProviderError(Exit.PROVIDER_UNREACHABLE, cause, fix=f"Wait a little; for a slow model, raise {setting}.")
 
 
 class Provider:
@@ -43,11 +44,13 @@ class Provider:
         # An SDK takes up to a second to import: let that overlap with cloning and starting containers.
         self._opening = in_background(lambda: _open_wire(settings))
 
-    @property
-    def wire(self) -> Wire:
+    def ready_wire(self) -> Wire:
+        """Waits for the SDK. A bad script, proxy or certificate shows here."""
         return self._opening.result()
 
-    def ask(self, request: Request, sent: Callable[[], None], warn: Callable[[str], None]) -> Reply:
+    def ask(
+        self, request: Request, sent: Callable[[], None], warn: Callable[[str], None], cancel: threading.Event
+    ) -> Reply:
         """One attempt. `sent` runs once the request is on its way, to use the time that the model takes."""
         settings, began = self.settings, time.monotonic()
         last_event: float | None = None
@@ -59,11 +62,13 @@ class Provider:
                 raise _Abandoned
             last_event = time.monotonic()
 
-        answer = in_background(lambda: self.wire.ask(request, alive))
+        answer = in_background(lambda: self.ready_wire().ask(request, alive))
         try:
             wait([answer], SENT_AFTER_SECONDS)
             sent()
             while not wait([answer], 0.1).done:
+                if cancel.is_set():
+                    raise interrupted()
                 silent = time.monotonic() - (last_event or began)
                 patience = settings.stall_timeout if last_event else settings.first_event_timeout
                 if time.monotonic() - began > settings.api_timeout:

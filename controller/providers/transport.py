@@ -85,8 +85,8 @@ class Transport:
                 path, cast_to=object, content=body.encode(), stream=True, stream_cls=self.stream_class, options=options
             ) as stream:
                 if "html" in stream.response.headers.get("content-type", ""):
-                    cause, mend = f"{self._host} answered with a web page", "Check that --api-base ends in /v1."
-                    raise ProviderError(Exit.PROVIDER_UNUSABLE, cause, may_have_cost=False, mend=mend)
+                    cause, fix = f"{self._host} answered with a web page", "Check that --api-base ends in /v1."
+                    raise ProviderError(Exit.PROVIDER_UNUSABLE, cause, may_have_cost=False, fix=fix)
                 yield from stream
         except self._sdk.APIStatusError as error:
             status = None if error.status_code == 200 else error.status_code

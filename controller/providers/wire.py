@@ -51,12 +51,12 @@ class ProviderError(Exception):
     # False when the request was turned away, and so cannot have been charged.
     may_have_cost: bool = True
     status: int | None = None
-    mend: str = ""
+    fix: str = ""
 
 
 class Wire(Protocol):
-    def user(self, text: str, shared: str = "") -> list[str]:
-        """A user message. `shared` goes first: it is the part that conversations have in common."""
+    def user(self, text: str, shared: Sequence[str] = ()) -> list[str]:
+        """A user message. `shared` goes first: those are the parts that conversations have in common."""
 
     def results(self, ended: Sequence[CallEnded]) -> list[str]: ...
 

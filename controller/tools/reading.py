@@ -10,20 +10,21 @@ from ...errors import Refusal
 from ...receipts.plan import Word
 from ...receipts.record import Record
 from ...sandbox.git import PLAIN_DIFF, Git, GitFailed
-from ..text import is_binary, plural
+from ..text import is_binary, is_utf8, plural
+from ..workspace.workspace import Workspace
 from . import structure
-from .toolbox import Tool
-from .workspace import Workspace
+from .tool import Tool
 
 SEARCH_SECONDS = 10
 SEARCH_BYTES = 4 << 20
 MATCH_CHARS = 400
+NOT_UTF8 = "[This file is not UTF-8: other bytes are shown as \ufffd. Only edit_file, in plain ASCII, can change it.]"
 
 
 class _Paged(Record):
-    offset: int = Field(1, ge=0, description="The first line to show, counted from 1.")
-    limit: int = Field(2000, gt=0, description="The most lines to show.")
-    column: int = Field(1, gt=0, description="Where to start in the first line, to go on in one that was cut.")
+    offset: int = Field(1, ge=0, description="First line, from 1.")
+    limit: int = Field(2000, gt=0)
+    column: int = Field(1, gt=0)
 
 
 class ReadFile(_Paged):
@@ -32,7 +33,7 @@ class ReadFile(_Paged):
 
 class ReadOutput(_Paged):
     id: Word
-    pattern: Word = Field("", description="Show only lines that match this regular expression.")
+    pattern: Word = ""
 
 
 class ListFiles(Record):
@@ -41,7 +42,7 @@ class ListFiles(Record):
 
 class Search(Record):
     pattern: Word
-    path: Word = Field(".", description="A file or folder to search in.")
+    path: Word = "."
 
 
 class GitLog(Record):
@@ -83,7 +84,8 @@ def _read_file(workspace: Workspace, arguments: ReadFile) -> str:
     data = workspace.read(arguments.path)
     if is_binary(data):
         return _describe_binary(arguments.path, data)
-    return _page(arguments.path, data.decode(errors="replace"), arguments, workspace.output_chars)
+    page = _page(arguments.path, data.decode(errors="replace"), arguments, workspace.output_chars)
+    return page if is_utf8(data) else f"{NOT_UTF8}\n{page}"
 
 
 def _grep(git: Git, pattern: str, *options: str) -> list[str]:
@@ -103,10 +105,10 @@ def _grep(git: Git, pattern: str, *options: str) -> list[str]:
 
 def _search(workspace: Workspace, arguments: Search) -> str:
     path = workspace.locate(arguments.path)
-    if not os.path.exists(workspace.copy.root / path):
+    if not os.path.exists(workspace.objects.root / path):
         raise Refusal(f"There is no {arguments.path}. `path` takes a file or folder, not a glob.")
     options = ["-I"]
-    if not (workspace.copy.root / path).is_dir():  # a file that is named is searched, even if ignored or `-diff`
+    if not (workspace.objects.root / path).is_dir():  # a file that is named is searched, even if ignored or `-diff`
         if is_binary(data := workspace.read(path)):
             return _describe_binary(arguments.path, data)
         options = ["--no-index", "-a"]
@@ -136,7 +138,7 @@ def file_map(paths: Sequence[str], most: int) -> str:
         for path in inside:
             groups.setdefault(path[: path.find("/", len(folder)) + 1] or path, []).append(path)
         groups = {members[0] if len(members) == 1 else name: members for name, members in groups.items()}
-        cost = sum(len(name) + 14 * name.endswith("/") + 1 for name in groups)
+        cost = sum(len(name) + (15 if name.endswith("/") else 1) for name in groups)
         if cost > most and folder:
             shown.append(f"{folder} ({len(inside):,} files)")
             continue
@@ -154,12 +156,12 @@ def _list_files(workspace: Workspace, arguments: ListFiles) -> str:
     if not paths:
         return f"No files at {arguments.path}, ignored ones aside."
     folded = file_map([name.removeprefix(prefix) for name in paths], workspace.output_chars // 2)
-    return workspace.preview("\n".join(prefix * (name != path) + name for name in folded.split("\n")))
+    return workspace.preview("\n".join(name if name == path else prefix + name for name in folded.split("\n")))
 
 
 def _history(workspace: Workspace, *command: str) -> str:
     try:
-        return workspace.preview(workspace.copy.git.run(*command, seconds=30, most_bytes=SEARCH_BYTES))
+        return workspace.preview(workspace.git.run(*command, seconds=30, most_bytes=SEARCH_BYTES))
     except GitFailed as failure:
         raise Refusal(failure.said) from failure
 
@@ -182,11 +184,6 @@ def reading_tools(workspace: Workspace) -> list[Tool[str]]:
         Tool("outline", structure.Outline, functools.partial(structure.outline, workspace)),
         Tool("find_symbol", structure.FindSymbol, functools.partial(structure.find_symbol, workspace)),
         Tool("read_output", ReadOutput, functools.partial(_read_output, workspace)),
-    ]
-
-
-def history_tools(workspace: Workspace) -> list[Tool[str]]:
-    return [
         Tool("git_log", GitLog, functools.partial(_git_log, workspace)),
         Tool("git_show", GitShow, functools.partial(_git_show, workspace)),
     ]

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from ast_grep_py import SgNode, SgRoot
@@ -11,7 +12,7 @@ from ...errors import Refusal
 from ...receipts.plan import Word
 from ...receipts.record import Record
 from ..text import one_line
-from .workspace import Workspace
+from ..workspace.workspace import Workspace
 
 SOURCE_BYTES = 2 << 20
 PARSING_SECONDS = 3
@@ -51,8 +52,17 @@ class Outline(Record):
 
 
 class FindSymbol(Record):
-    name: str = Field(pattern=r"^[\w$]{1,200}[?!]?$", description="One identifier, without its class or module.")
-    path: Word = Field(".", description="A file or folder to look in.")
+    name: str = Field(pattern=r"^[\w$]{1,200}[?!]?$")
+    path: Word = "."
+
+
+@dataclass(frozen=True)
+class Definition:
+    name: str
+    first_line: int
+    last_line: int
+    depth: int
+    signature: str
 
 
 def _name_of(definition: SgNode) -> SgNode | None:
@@ -70,20 +80,34 @@ def _is_definition(node: SgNode, kinds: list[str]) -> bool:
     return node.kind() in kinds and (not node.kind().endswith("_specifier") or bool(node.field("body")))
 
 
-class _Source:
-    def __init__(self, workspace: Workspace, path: str) -> None:
+def has_grammar(path: str) -> bool:
+    return PurePosixPath(path).suffix in _BY_SUFFIX
+
+
+class Source:
+    def __init__(self, path: str, data: bytes) -> None:
         if not (language := _BY_SUFFIX.get(PurePosixPath(path).suffix)):
             raise Refusal(f"There is no grammar for {path}. Use search or read_file.")
-        if len(data := workspace.read(path)) > SOURCE_BYTES:
-            raise Refusal(f"{path} is over {SOURCE_BYTES >> 20} MiB, too large to parse. Use search.")
         text = data.decode("utf-8-sig", errors="replace")
         self.lines = text.split("\n")
         self.root = SgRoot(text, language).root()
         self.kinds = LANGUAGES[language][1].split()
 
-    def definitions(self) -> Iterator[SgNode]:
-        found = self.root.find_all(any=[{"kind": kind} for kind in self.kinds])
-        return (node for node in found if node.is_named() and _is_definition(node, self.kinds))
+    def definitions(self) -> list[Definition]:
+        found, enclosing = [], list[int]()
+        for node in self.root.find_all(any=[{"kind": kind} for kind in self.kinds]):
+            if node.is_named() and _is_definition(node, self.kinds):
+                span, name = node.range(), _name_of(node) or node
+                enclosing = [end for end in enclosing if end > span.start.index]
+                lines = (span.start.line + 1, span.end.line + 1)
+                found.append(Definition(one_line(name.text(), 80), *lines, len(enclosing), self.line_at(name)))
+                enclosing.append(span.end.index)
+        return found
+
+    def error_lines(self) -> list[int]:
+        # A token that the parser had to invent has no text.
+        faults = self.root.find_all(any=[{"kind": "ERROR"}, {"regex": "^$"}])
+        return [node.range().start.line + 1 for node in faults if node.kind() == "ERROR" or not node.is_named()]
 
     def uses(self, name: str) -> Iterator[SgNode]:
         exactly = "^" + name.replace("$", r"\$").replace("?", r"\?") + "$"
@@ -101,45 +125,53 @@ class _Source:
 
 
 def outline(workspace: Workspace, arguments: Outline) -> str:
-    source, lines, enclosing = _Source(workspace, arguments.path), [], list[int]()
-    for node in source.definitions():
-        span = node.range()
-        enclosing = [end for end in enclosing if end > span.start.index]
-        lines.append(
-            f"{'  ' * len(enclosing)}{span.start.line + 1}-{span.end.line + 1} {source.line_at(_name_of(node) or node)}"
-        )
-        enclosing.append(span.end.index)
+    source = Source(arguments.path, workspace.read(arguments.path, SOURCE_BYTES))
+    lines = (
+        f"{'  ' * found.depth}{found.first_line}-{found.last_line} {found.signature}" for found in source.definitions()
+    )
     return workspace.preview("\n".join(lines)) or "No definitions."
 
 
-def find_symbol(workspace: Workspace, arguments: FindSymbol) -> str:
-    name, began = arguments.name, time.monotonic()
-    command = (
-        "grep",
-        "--no-textconv",
-        "-l",
-        "-z",
-        "-I",
-        "-F",
-        "-w",
-        "-e",
-        name,
-        "--",
-        workspace.locate(arguments.path),
-    )
-    paths = [p for p in workspace.listing().fields(*command, accept=(0, 1)) if PurePosixPath(p).suffix in _BY_SUFFIX]
-    definitions, references, unread = list[str](), list[str](), list[str]()
-    for path in paths:
+@dataclass(frozen=True)
+class Place:
+    path: str
+    line: int
+    text: str
+
+    def __str__(self) -> str:
+        return f"{self.path}:{self.line}: {self.text}"
+
+
+@dataclass(frozen=True)
+class Symbol:
+    definitions: list[Place]
+    references: list[Place]
+    unread: list[str]
+
+
+def look_up(workspace: Workspace, name: str, under: str = ".", seconds: float = PARSING_SECONDS) -> Symbol:
+    deadline, symbol = time.monotonic() + seconds, Symbol([], [], [])
+    command = ("grep", "--no-textconv", "-l", "-z", "-I", "-F", "-w", "-e", name, "--", workspace.locate(under))
+    for path in filter(has_grammar, workspace.listing().fields(*command, accept=(0, 1))):
         try:
-            if time.monotonic() - began > PARSING_SECONDS:
+            if time.monotonic() > deadline:
                 raise Refusal("out of time")
-            source = _Source(workspace, path)
+            source = Source(path, workspace.read(path, SOURCE_BYTES))
         except Refusal:
-            unread.append(path)
+            symbol.unread.append(path)
             continue
         for node in source.uses(name):
-            place = f"{path}:{node.range().start.line + 1}: {source.line_at(node)}"
-            (definitions if source.defines(node) else references).append(place)
-    groups = {"Definitions": definitions, "References": references, "Not parsed (narrow `path`, or use search)": unread}
+            place = Place(path, node.range().start.line + 1, source.line_at(node))
+            (symbol.definitions if source.defines(node) else symbol.references).append(place)
+    return symbol
+
+
+def find_symbol(workspace: Workspace, arguments: FindSymbol) -> str:
+    symbol = look_up(workspace, arguments.name, arguments.path)
+    groups = {
+        "Definitions": list(map(str, symbol.definitions)),
+        "References": list(map(str, symbol.references)),
+        "Not parsed (narrow `path`, or use search)": symbol.unread,
+    }
     listed = [f"{title}:\n" + "\n".join(dict.fromkeys(places)) for title, places in groups.items() if places]
-    return workspace.preview("\n\n".join(listed)) or f"No source file uses {name}."
+    return workspace.preview("\n\n".join(listed)) or f"No source file uses {arguments.name}."

@@ -11,10 +11,11 @@ from ...receipts.plan import Word
 from ...receipts.record import Record
 from ...sandbox import files
 from ...sandbox.container import Result
+from ..editing import edited, rewritten
 from ..scope import Scope
-from .editing import edited, rewritten
-from .toolbox import Tool
-from .workspace import Workspace
+from ..workspace.workspace import Workspace
+from .syntax import new_syntax_error
+from .tool import Tool
 
 COMMAND_BYTES = 100_000
 
@@ -40,34 +41,44 @@ class Run(Record):
 
 class FileWriter:
     def __init__(self, workspace: Workspace, scope: Scope) -> None:
-        self._workspace, self._scope = workspace, scope
+        self._workspace = workspace
+        self._scope = scope
+        self.edits = 0
 
     def tools(self) -> list[Tool[str]]:
         return [
             Tool("write_file", WriteFile, self._write),
-            Tool("edit_file", EditFile, self._edit, witness=self._content_digest),
+            Tool("edit_file", EditFile, self._edit, state_digest=self._content_digest),
             Tool("restore_file", RestoreFile, self._restore),
         ]
 
     def _writable(self, path: str) -> str:
         name = self._workspace.locate(path)
         self._scope.require([name], changed=False)
-        if any(f"{name}/".startswith(f"{point}/") for point in self._workspace.copy.mount_points):
+        if any(f"{name}/".startswith(f"{point}/") for point in self._workspace.objects.mount_points):
             raise Refusal(f"{name} is in a shared or cache folder, which is never committed.")
-        self._workspace.touched()
         return name
 
     def _write(self, arguments: WriteFile) -> str:
-        name, root = self._writable(arguments.path), self._workspace.copy.root
-        existing = self._workspace.read(name) if os.path.lexists(root / name) else b""
-        files.write_bytes(root, name, rewritten(existing, arguments.content))
-        return f"Wrote {name}."
+        name = self._writable(arguments.path)
+        existing = self._workspace.read(name) if os.path.lexists(self._workspace.objects.root / name) else b""
+        return f"Wrote {name}." + self._save(name, existing, rewritten(existing, arguments.content, name))
 
     def _edit(self, arguments: EditFile) -> str:
         name = self._writable(arguments.path)
-        content = edited(self._workspace.read(name), arguments.old, arguments.new, name)
-        files.write_bytes(self._workspace.copy.root, name, content)
-        return f"Edited {name}."
+        existing = self._workspace.read(name)
+        return f"Edited {name}." + self._save(name, existing, edited(existing, arguments.old, arguments.new, name))
+
+    def _save(self, name: str, before: bytes, after: bytes) -> str:
+        """Write the file, and return what the model should know of it."""
+        self._workspace.write(name, after)
+        self.edits += 1
+        remarks = ""
+        if fault := new_syntax_error(name, before, after):
+            remarks += f" It now has a syntax error: {fault}."
+        if not before and (rules := self._workspace.ignored_by(name)):
+            remarks += f" But {rules} makes Git ignore it, so no check will see it and no commit will hold it."
+        return remarks
 
     def _content_digest(self, arguments: EditFile) -> str:
         return hashlib.sha256(self._workspace.read(self._writable(arguments.path))).hexdigest()
@@ -79,8 +90,8 @@ class FileWriter:
             raise Refusal("Name one file or folder to restore.")
         name = os.path.normpath(f"{self._workspace.locate(folder or '.')}/{last}")
         files.require_possible(name)
-        self._workspace.touched()
-        self._workspace.copy.restore([name])
+        self._workspace.restore(name)
+        self.edits += 1
         return f"{name} is as it was before your work."
 
 

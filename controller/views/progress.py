@@ -3,10 +3,10 @@
 import shutil
 import time
 
-from ...receipts.events import CallStarted, CheckStarted, Event, Replied, Requested, StateChanged
-from ...receipts.receipt import Receipt
-from ...receipts.usage import Tokens
-from ..text import one_line
+from ...receipts.events import CallStarted, CheckStarted, Committed, Event, Opened, Requested, StateChanged, count
+from ...receipts.plan import Limits
+from ...receipts.usage import Usage
+from ..text import joined, one_line
 from .screen import Screen
 from .words import duration, event_line, short_totals
 
@@ -15,25 +15,38 @@ THINKING = "waiting for the model"
 
 
 class Progress:
-    def __init__(self, screen: Screen, receipt: Receipt | None = None) -> None:
-        self._screen, self._receipt = screen, receipt
-        self._tokens = receipt.usage.tokens.model_copy() if receipt else Tokens()
-        self._turns = dict(receipt.usage.turns) if receipt else {}
+    """It knows only what the events say. Until the first state event, the work is planning."""
+
+    def __init__(self, screen: Screen) -> None:
+        self._screen = screen
+        self._usage = Usage()
+        self._limits: Limits | None = None
         self._key = self._doing = ""
         self._began = self._since = time.time()
 
+    def _count(self, event: Event) -> None:
+        count(self._usage, event)
+        if isinstance(event, StateChanged):
+            self._usage = event.usage.model_copy(deep=True)
+            self._limits = event.limits
+            self._began = event.at - event.seconds
+            self._key = ""
+        elif isinstance(event, Committed):
+            self._usage.commits += 1
+        elif isinstance(event, Opened) and event.role == "row" and event.key not in self._usage.rows:
+            self._usage.rows.append(event.key)
+
     def __call__(self, event: Event) -> None:
-        if isinstance(event, Replied):
-            self._tokens.add(event.tokens)
-            self._turns[event.key] = self._turns.get(event.key, 0) + 1
+        self._count(event)
         if isinstance(event, Requested | CallStarted | CheckStarted):
-            self._key, self._since = event.key or self._key, event.at
+            self._key = event.key or self._key
+            self._since = event.at
             self._doing = _activity(event)
             self._screen.live(self._status)
         if line := event_line(event):
             text, style = line
             if isinstance(event, CallStarted):
-                totals = f"  [turn {self._turns.get(event.key, 0)}, {short_totals(self._tokens)}]"
+                totals = f"  [turn {self._usage.turns.get(event.key, 0)}, {short_totals(self._usage.tokens)}]"
                 text = (
                     "  "
                     + one_line(text, max(30, shutil.get_terminal_size((160, 24)).columns - len(totals) - 2))
@@ -42,16 +55,16 @@ class Progress:
             self._screen.note(text, style)
 
     def _status(self) -> str:
-        turn, now = self._turns.get(self._key, 0) + (self._doing == THINKING), time.time()
+        usage, limits, now = self._usage, self._limits, time.time()
+        turn = usage.turns.get(self._key, 0) + (1 if self._doing == THINKING else 0)
         doing = f"{one_line(self._doing, 60)} ({now - self._since:.0f} s)"
-        if not (receipt := self._receipt):
-            return f"planning, turn {turn}: {doing}\n{duration(now - self._began)}, {short_totals(self._tokens)}"
-        limits, usage = receipt.plan.limits, receipt.usage
+        if not limits:
+            return f"planning, turn {turn}: {doing}\n{duration(now - self._began)}, {short_totals(usage.tokens)}"
         caps = (
             f"rows {len(usage.rows)}/{limits.max_rows}, commits {usage.commits}/{limits.max_commits}, "
-            f"attempts {usage.provider_attempts}/{limits.max_provider_attempts}, {short_totals(self._tokens)}"
+            f"attempts {usage.provider_attempts}/{limits.max_provider_attempts}, {short_totals(usage.tokens)}"
         )
-        clock = f"{duration(receipt.elapsed_seconds)} of {duration(limits.max_runtime_seconds)}"
+        clock = f"{duration(now - self._began)} of {duration(limits.max_runtime_seconds)}"
         return (
             f"{one_line(self._key or 'baseline', 34)}, turn {turn}/{limits.max_turns_per_row}, {clock}\n{doing}\n{caps}"
         )
@@ -60,11 +73,13 @@ class Progress:
 def _activity(event: Requested | CallStarted | CheckStarted) -> str:
     if isinstance(event, Requested):
         return THINKING
-    return f"{event.tool} {event.summary}" if isinstance(event, CallStarted) else f"{event.phase} check {event.name}"
+    return f"{event.tool} {event.summary}" if isinstance(event, CallStarted) else f"check {event.name} ({event.phase})"
 
 
 def json_event(event: Event) -> dict[str, object]:
-    shown = event.model_dump(mode="json", exclude={"native", "shared", "setup", "witness"})
+    shown = event.model_dump(mode="json", exclude={"native", "shared", "common", "setup", "state_before"})
+    if isinstance(event, Opened):
+        shown["text"] = joined(event.common, event.text)
     if isinstance(event, StateChanged):
         shown["usage"] |= {"tokens": event.usage.tokens.shown(), "rows": len(event.usage.rows)}
     return {"schema": EVENT_SCHEMA, **shown}

@@ -1,11 +1,12 @@
-"""The proposal, whole, in the order in which a person can judge it."""
+"""The proposal, whole, in the order in which a person can judge it: the work, what deserves a second look, the rest."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from ...receipts.plan import Limits, Plan, PlannedMilestone, PlannedRow
+from ...receipts.ids import RowId
+from ...receipts.plan import Check, Limits, Plan, PlannedRow
+from ..api.planning import Proposed
 from ..planning.bank_rules import rows_left
-from ..planning.validation import Draft, Ground
 from ..scope import sensitive_reach
 from ..text import one_line, plural
 from .screen import Screen
@@ -20,80 +21,124 @@ def _command(argv: Sequence[str]) -> str:
     return shlex.join(argv).replace("\n", "\\n")
 
 
-def show_proposal(screen: Screen, draft: Draft, ground: Ground) -> None:
-    plan, proposal = draft.plan, draft.plan.proposal
-    closing = [m for m in proposal.milestones if not rows_left(draft.bank.milestones[m.id], m)]
-    rows = [row for milestone in proposal.milestones for row in milestone.rows]
-    screen.heading(f"Proposal: {one_line(proposal.title)}")
-    screen.show(f"  {plural(len(rows), 'row')} on {plan.branch} from {plan.base[:12] or 'its first commit'}")
-    screen.show(f"  Reviewed and closed afterwards: {_joined([milestone.id for milestone in closing])}")
-    if proposal.boundary:
-        screen.show(f"  Leaves out: {one_line(proposal.boundary)}")
-    screen.heading("Planning diff")
-    screen.diff(plan.diff or "  none")
-    screen.heading("Rows")
-    if not rows:
-        screen.show("  none")
-    for milestone in proposal.milestones:
-        for row in milestone.rows:
-            _show_row(screen, draft, ground, milestone, row)
-        if milestone.fix_paths:
-            screen.show(f"  Review fixes of {milestone.id} may also change: {_joined(milestone.fix_paths)}")
-            show_reach(screen, plan, milestone.fix_paths, ground.tracked)
-        for wanted in milestone.manual_evidence:
-            screen.show(f"  {milestone.id} will wait for your evidence: {one_line(wanted)}")
-    screen.heading("Checks")
-    if not proposal.checks:
-        screen.show("  none")
-    if proposal.prepare:
-        screen.show(f"  first, to prepare: {_command(proposal.prepare)}", wrap=False)
-    for check in proposal.checks:
-        provided = f"  (provided by {one_line(check.provided_by)})" if check.provided_by else ""
-        screen.show(f"  {one_line(check.name)}: {_command(check.argv)}{provided}", wrap=False)
-    screen.heading("Planned commits")
-    subjects = [f"Plan: {proposal.title}"] * bool(plan.diff)
-    for milestone in proposal.milestones:
-        subjects += [row.commit for row in milestone.rows]
-        subjects += [f"Close {'and retire ' * milestone.retire}{milestone.id}, after any review fixes"] * (
-            milestone in closing
-        )
-    for number, subject in enumerate(subjects, 1):
-        screen.show(f"  {number}. {one_line(subject)}")
-    screen.show("  Made as you, with Git hooks and signing off. Nothing is merged or pushed.", "dim")
-    screen.heading("Sandbox")
-    screen.show(f"  Image: {one_line(plan.image)}\n  {plan.image_id}")
-    screen.show(f"  Shared, read-only: {_joined(plan.shares)}\n  Caches: {_joined(proposal.caches)}")
-    screen.show("  Each command: a fresh container, no network, 4 CPUs, 8 GiB, 512 processes.", "dim")
-    screen.heading("External actions, listed for you and never performed")
-    for action in proposal.external_actions or ["none"]:
-        screen.show(f"  {one_line(action)}")
-    _show_limits(screen, plan, ground)
-    screen.show(f"\nDigest: {plan.digest}", "dim")
+def describe_check(check: Check) -> str:
+    remarks = {
+        "in {}": check.cwd,
+        "provided by {}": check.provided_by,
+        "report {}": check.report,
+        "up to {} s": check.seconds,
+    }
+    said = ", ".join(one_line(remark.format(value)) for remark, value in remarks.items() if value)
+    return f"{one_line(check.name)}: {_command(check.argv)}" + (f"  ({said})" if said else "")
 
 
-def _show_row(screen: Screen, draft: Draft, ground: Ground, milestone: PlannedMilestone, row: PlannedRow) -> None:
-    screen.show(f"  {milestone.id}/{one_line(row.item)}: {one_line(row.commit)}", "cyan")
-    if (text := draft.bank.milestones[milestone.id].find(row.item)[0].text) not in draft.plan.diff:
-        screen.show(f"    {one_line(text)}", "dim")
-    screen.show(f"    paths: {_joined(row.scope)}\n    checks: {_joined(row.checks)}")
-    if row.tests:
-        screen.show(f"    must fail first: {_joined(row.tests)}")
-    show_reach(screen, draft.plan, row.scope, ground.tracked)
-
-
-def show_reach(screen: Screen, plan: Plan, globs: Sequence[str], tracked: Sequence[str]) -> None:
+def reach_of(plan: Plan, globs: Sequence[str], tracked: Sequence[str]) -> str:
     words = [word for check in plan.proposal.checks for part in check.argv for word in part.split()]
-    if kinds := sensitive_reach(globs, tracked, words + plan.proposal.prepare):
+    kinds = sensitive_reach(globs, tracked, words + plan.proposal.prepare)
+    return f"can change what runs on the host or defines the checks: {', '.join(kinds)}" if kinds else ""
+
+
+def show_proposal(screen: Screen, proposed: Proposed, earlier: Proposed | None = None) -> None:
+    """What differs from the `earlier` proposal is marked."""
+    plan, proposal = proposed.plan, proposed.plan.proposal
+    screen.heading(f"Proposal: {one_line(proposal.title)}")
+    old_lines = {line for line, _ in _lines(earlier)} if earlier else None
+    for line, style in _lines(proposed):
+        is_new = old_lines is not None and line.startswith(" ") and line not in old_lines
+        screen.show(f"*{line[1:]}" if is_new else line, "yellow" if is_new else style, wrap=style != "command")
+    if earlier:
+        screen.heading("Since the last proposal")
+        now = {line for line, _ in _lines(proposed)}
+        gone = [line.strip() for line, _ in _lines(earlier) if line not in now and line.startswith(" ")]
+        differs = "; so does the diff" if earlier.plan.diff != plan.diff else ""
         screen.show(
-            f"    ! Caution, can change what runs on the host or defines the checks: {', '.join(kinds)}", "yellow"
+            f"  A line that starts with * is new{differs}."
+            if earlier.digest != proposed.digest
+            else "  Nothing differs."
         )
+        for line in gone:
+            screen.show(f"  was: {line}", "dim")
+    if plan.diff:
+        screen.heading("Changes to the memory bank")
+        screen.diff(plan.diff)
+    screen.heading("Sandbox and limits")
+    screen.show(f"  Image: {one_line(plan.image)}\n  {plan.image_id}")
+    if plan.shares or proposal.caches:
+        screen.show(f"  Shared, read-only: {_joined(plan.shares)}\n  Caches: {_joined(proposal.caches)}")
+    screen.show(f"  Each command: a fresh container, no network, {plural(proposed.cpus, 'CPU')}, 8 GiB, 512 processes.")
+    screen.show("  " + ", ".join(f"{name}={'none' if value is None else value}" for name, value in plan.limits))
+    screen.show(f"\nDigest: {proposed.digest}", "dim")
 
 
-def _show_limits(screen: Screen, plan: Plan, ground: Ground) -> None:
-    screen.heading("Limits")
+def _lines(proposed: Proposed) -> Iterator[tuple[str, str]]:
+    plan, proposal = proposed.plan, proposed.plan.proposal
+    for milestone in proposal.milestones:
+        if plan.keeps_bank_private:
+            yield f"  Done when: {one_line(milestone.acceptance)} ({one_line(milestone.title)})", ""
+        for row in milestone.rows:
+            yield from _row_lines(proposed, milestone.row_id(row), row)
+        if milestone.fix_paths:
+            yield f"  Review fixes of {milestone.id} may also change: {_joined(milestone.fix_paths)}", ""
+    if proposal.boundary:
+        yield f"  Leaves out: {one_line(proposal.boundary)}", ""
+    if told := [
+        *(document.name for document in plan.documents),
+        *([plural(len(plan.answers), "answer")] if plan.answers else []),
+    ]:
+        yield f"  Workers and reviewers get your request, and: {_joined(told)}", "dim"
+    yield "\nChecks", "bold"
+    if proposal.prepare:
+        yield f"  first, to prepare: {_command(proposal.prepare)}", "command"
+    yield from ((f"  {line}", "command") for line in list(map(describe_check, proposal.checks)) or ["none"])
+    if cautions := list(_cautions(proposed)):
+        yield "\nWorth a second look", "bold"
+        yield from ((f"  ! {caution}", "yellow") for caution in cautions)
+    yield "\nCommits", "bold"
+    yield f"  {_commits(proposed)}", ""
+    yield "  Made as you, with Git hooks and signing off. Nothing is merged or pushed.", "dim"
+
+
+def _row_lines(proposed: Proposed, row_id: RowId, row: PlannedRow) -> Iterator[tuple[str, str]]:
+    in_bank = proposed.bank.milestones[row_id.milestone].find(row.item)[0]
+    is_written_from_task = row.task and (proposed.plan.keeps_bank_private or in_bank.text in proposed.plan.diff)
+    yield "", ""
+    yield f"  {one_line(row.item if proposed.plan.keeps_bank_private else str(row_id))}: {one_line(row.commit)}", "cyan"
+    yield f"    {one_line(row.task if is_written_from_task else in_bank.text)}", ""
+    yield f"    changes: {_joined(row.scope)}", ""
+    red = f"; tests in {_joined(row.tests)} must fail first" if row.tests else "; no test must fail first"
+    yield f"    proof: {_joined(row.checks)}{red}", ""
+
+
+def _commits(proposed: Proposed) -> str:
+    plan, proposal = proposed.plan, proposed.plan.proposal
+    rows = plural(sum(len(milestone.rows) for milestone in proposal.milestones), "row")
+    parts = [*(["the plan"] if plan.diff else []), rows]
+    for milestone in proposal.milestones:
+        if not rows_left(proposed.bank.milestones[milestone.id], milestone):
+            parts.append("any review fixes" if plan.keeps_bank_private else f"any review fixes of {milestone.id}")
+            if not plan.keeps_bank_private:
+                parts.append(f"its closing{' and retirement' if milestone.retire else ''}")
+    return f"On {plan.branch}, from {plan.base[:12] or 'its first commit'}: {', '.join(parts)}."
+
+
+def _cautions(proposed: Proposed) -> Iterator[str]:
+    plan, proposal = proposed.plan, proposed.plan.proposal
+    scopes = {str(row_id): row.scope for row_id, row in proposal.rows()}
+    scopes |= {f"A review fix of {milestone.id}": milestone.fix_paths for milestone in proposal.milestones}
+    for name, globs in scopes.items():
+        if reach := reach_of(plan, globs, proposed.tracked):
+            yield f"{one_line(name)} {reach}"
+    commands = [(check.argv, check.cwd) for check in proposal.checks]
+    if proposal.milestones and (dropped := [c.name for c in proposed.saved_checks if (c.argv, c.cwd) not in commands]):
+        yield f"Saved checks that this plan changes or leaves out: {_joined(dropped)}"
+    if proposed.excluded:
+        yield f"Git is told to ignore these, and they would be committed all the same: {_joined(proposed.excluded)}"
     for name in Limits.model_fields:
-        value, default = getattr(plan.limits, name), getattr(ground.default_limits, name)
-        proposed = value == plan.proposal.limits.get(name) and value != default and name not in ground.chosen_limits
-        mark = f"  ! {'raised' if value > default else 'lowered'} by the planner from {default}" if proposed else ""
-        mark = mark or ("  (yours)" if value != default else "")
-        screen.show(f"  {name:<22} {'not set' if value is None else value}{mark}", "yellow" if proposed else "")
+        value, default = getattr(plan.limits, name), getattr(proposed.default_limits, name)
+        if value == proposal.limits.get(name) and value not in (default, None) and name not in proposed.chosen_limits:
+            yield f"The planner {'raised' if value > default else 'lowered'} {name} from {default} to {value}"
+    for milestone in proposal.milestones:
+        yield from (
+            f"{milestone.id} will wait for your evidence: {one_line(wanted)}" for wanted in milestone.manual_evidence
+        )
+    yield from (f"Left to you, and never performed: {one_line(action)}" for action in proposal.external_actions)

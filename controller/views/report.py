@@ -15,9 +15,11 @@ from ...receipts.receipt import Commit, Receipt
 from ...receipts.state import horizon_folder
 from ...receipts.usage import Tokens
 from ...sandbox.git import Git
+from ..evidence.telling import proof_line
 from ..text import clip, plural, visible
 from . import words
 from .screen import diff_style
+from .summary import remarks
 
 DIFF_BYTES = 300_000
 OUTPUT_CHARS = 8000
@@ -65,7 +67,7 @@ def render_report(receipt: Receipt, events: Sequence[Event]) -> str:
     return environment.from_string(Path(__file__).with_suffix(".html").read_text(encoding="utf-8")).render(
         receipt=receipt,
         plan=receipt.plan,
-        next_command=receipt.command(receipt.stopped.then) if receipt.stopped else "",
+        next_command=receipt.command(receipt.stopped.next_words) if receipt.stopped else "",
         conversations=_conversations(events),
         timeline=[(event.at - receipt.approved_at.timestamp(), *line) for event, line in lines if line],
         diff=diff,
@@ -75,5 +77,6 @@ def render_report(receipt: Receipt, events: Sequence[Event]) -> str:
         number=lambda count: "unknown" if count is None else f"{count:,}",
         duration=words.duration,
         check_verdict=words.check_verdict,
-        describe_finding=words.describe_finding,
+        proof_line=proof_line,
+        remarks=list(remarks(receipt)),
     )

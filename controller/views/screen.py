@@ -8,7 +8,7 @@ import shutil
 import sys
 import termios
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, TextIO
 
 from ...errors import Exit, Stop
@@ -30,12 +30,24 @@ def _is_terminal(stream: TextIO) -> bool:
     return stream.isatty() and os.environ.get("TERM") != "dumb"
 
 
+@contextlib.contextmanager
+def _even_if_closed(stream: TextIO) -> Iterator[None]:
+    """A closed terminal or pipe must not stop the work, nor change the exit code when Python flushes it."""
+    try:
+        yield
+    except OSError:
+        with open(os.devnull, "w") as nowhere:
+            os.dup2(nowhere.fileno(), stream.fileno())
+
+
 class Screen:
     """Results go to stdout and progress to stderr. In JSON mode, stdout holds JSON alone."""
 
     def __init__(self, *, as_json: bool = False) -> None:
         self.as_json = as_json
         self.interactive = sys.stdin.isatty()
+        # Entered while input is awaited, so that a signal can end the wait.
+        self.while_reading: Callable[[], contextlib.AbstractContextManager[None]] = contextlib.nullcontext
         self._live: Live | None = None
 
     def _write(self, stream: TextIO, text: str, style: str, *, wrap: bool) -> None:
@@ -43,9 +55,9 @@ class Screen:
         if _is_terminal(stream):
             if wrap:
                 lines = [part for line in lines for part in _wrapped(line)]
-            if style and not os.environ.get("NO_COLOR"):
+            if style in STYLES and not os.environ.get("NO_COLOR"):
                 lines = [f"\x1b[{STYLES[style]}m{line}\x1b[0m" for line in lines]
-        with contextlib.suppress(OSError):  # a closed terminal or pipe must not stop the work
+        with _even_if_closed(stream):
             if self._live and stream is sys.stderr:
                 from rich.text import Text
 
@@ -70,14 +82,14 @@ class Screen:
             self.show(line.removesuffix("\r"), diff_style(line), wrap=False)
 
     def emit(self, value: object) -> None:
-        with contextlib.suppress(OSError):
+        with _even_if_closed(sys.stdout):
             print(json.dumps(value), flush=True)
 
-    def stopped(self, cause: str, mend: str, command: str = "") -> None:
+    def stopped(self, cause: str, fix: str, command: str = "") -> None:
         self.end_live()
         self.note(cause, "yellow" if command else "red")
-        if mend:
-            self.note(mend)
+        if fix:
+            self.note(fix)
         if command:
             self.note(f"Next: {command}", "bold", wrap=False)
 
@@ -101,13 +113,14 @@ class Screen:
     def end_live(self) -> None:
         live, self._live = self._live, None
         if live:
-            with contextlib.suppress(OSError):
+            with _even_if_closed(sys.stderr):
                 live.stop()
 
     def drop_typed_ahead(self) -> None:
         """What was typed before a question appeared is no answer to it."""
         if self.interactive:
-            termios.tcflush(sys.stdin, termios.TCIFLUSH)
+            with contextlib.suppress(termios.error):
+                termios.tcflush(sys.stdin, termios.TCIFLUSH)
 
     def read(self, prompt: str) -> str | None:
         """One line, or on a terminal all the lines of one paste. None at the end of input."""
@@ -120,7 +133,14 @@ class Screen:
 
     def _line(self, prompt: str) -> str | None:
         self.end_live()
-        if self.interactive and sys.stdout.isatty():
+        with self.while_reading():
+            try:
+                return self._read_line(prompt)
+            except OSError:  # the terminal has gone
+                return None
+
+    def _read_line(self, prompt: str) -> str | None:
+        if self.interactive and sys.stdout.isatty() and not self.as_json:
             import readline  # noqa: F401 - importing it gives `input` line editing
 
             try:
@@ -131,42 +151,39 @@ class Screen:
             except KeyboardInterrupt:
                 print()
                 raise
-        print(prompt, end="" if self.interactive else "\n", file=sys.stderr, flush=True)
+        with _even_if_closed(sys.stderr):
+            print(prompt, end="" if self.interactive else "\n", file=sys.stderr, flush=True)
         line = sys.stdin.readline()
         return line.removesuffix("\n").removesuffix("\r") if line else None
 
-    def ask(self, prompt: str, mend: str = "") -> str:
-        return _answered(self.read(prompt), mend)
+    def ask(self, prompt: str, fix: str = "") -> str:
+        return _answered(self.read(prompt), fix)
 
-    def choose(self, prompt: str, words: Sequence[str], mend: str = "") -> str:
+    def choose(self, prompt: str, words: Sequence[str], fix: str = "") -> str:
         """Exactly one of these words."""
         self.end_live()
         self.drop_typed_ahead()
-        while (line := _answered(self._line(prompt), mend)) not in words:
+        while (line := _answered(self._line(prompt), fix)) not in words:
             self.note(f"Type exactly one of: {', '.join(words)}.")
         return line
 
     def confirmed(self) -> bool:
-        mend = (
-            "Nothing was changed. Pipe in the word `confirm`; to start work unattended, use `tabilet plan` and `run`."
-        )
-        if self.choose("Type confirm or cancel: ", ("confirm", "cancel"), mend) == "cancel":
+        fix = "Nothing was changed. Pass `--yes` to go on without a terminal."
+        if self.choose("Type confirm or cancel: ", ("confirm", "cancel"), fix) == "cancel":
             self.show("Cancelled. Nothing was changed.")
             return False
         return True
 
 
-def _answered(text: str | None, mend: str) -> str:
+def _answered(text: str | None, fix: str) -> str:
     if text is None:
-        mend = (
-            mend or "Nothing was changed. To work unattended, use `tabilet plan`, then `tabilet run --approve DIGEST`."
-        )
-        raise Stop(Exit.USAGE, "The input ended before an answer.", mend)
+        fix = fix or "Nothing was changed. To work unattended, use `tabilet plan`, then `tabilet run --approve DIGEST`."
+        raise Stop(Exit.USAGE, "The input ended before an answer.", fix)
     return text
 
 
 def _wrapped(line: str) -> list[str]:
     indent = " " * (len(line) - len(line.lstrip(" ")))
     width = min(100, shutil.get_terminal_size().columns)
-    hanging = indent + "  " * bool(indent)
+    hanging = f"{indent}  " if indent else ""
     return textwrap.wrap(line, width, subsequent_indent=hanging, break_long_words=False, break_on_hyphens=False) or [""]

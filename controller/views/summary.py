@@ -1,37 +1,55 @@
 """What a user who was away reads first."""
 
 import shlex
+from collections.abc import Iterator
 
 from ...receipts.receipt import Receipt
-from ..text import one_line
+from ..evidence.telling import proof_line
+from ..text import one_line, some_of
 from .screen import Screen
 from .words import duration, usage_line
+
+NAMES_SHOWN = 10
+
+
+def remarks(receipt: Receipt) -> Iterator[str]:
+    """All that qualifies the word "verified"."""
+    evidence = [commit.tests for commit in receipt.commits if commit.tests]
+    for tests in evidence:
+        yield from (f"Declared outdated: {one_line(test.test)}: {one_line(test.why)}" for test in tests.outdated)
+    latest = receipt.head_tests if receipt.verified_head == receipt.head else next(reversed(evidence), None)
+    if latest and latest.known_failures:
+        names = some_of(latest.known_failures, NAMES_SHOWN, latest.count("known_failures"))
+        yield f"Known failures, as before this work: {names}"
+    if flaky := [test for tests in filter(None, (*evidence, receipt.head_tests)) for test in tests.flaky]:
+        yield f"Flaky, failing in one run and passing in another: {some_of(list(dict.fromkeys(flaky)), NAMES_SHOWN)}"
+    if left_out := list(dict.fromkeys(path for commit in receipt.commits for path in commit.left_out)):
+        yield f"Written, but ignored by Git and so in no commit: {some_of(left_out, NAMES_SHOWN)}"
 
 
 def show_summary(screen: Screen, receipt: Receipt) -> None:
     state = receipt.state.replace("_", " ").capitalize()
     screen.heading(f"{state}: {one_line(receipt.plan.proposal.title)}")
     for commit in receipt.commits:
-        proof = ", ".join(f"{one_line(run.name)} {'green' if run.passed else 'red'}" for run in commit.checks)
-        screen.show(f"  {commit.id[:10]} {commit.subject}" + (f"  ({proof})" if proof else ""))
+        screen.show(f"  {commit.id[:10]} {commit.subject}")
+        if proof := proof_line(commit.checks, commit.tests):
+            screen.show(f"    {proof}", "dim")
+    for remark in remarks(receipt):
+        screen.show(f"  {remark}", "yellow")
     for milestone in receipt.plan.proposal.milestones:
+        name = "" if receipt.plan.keeps_bank_private else f" of {milestone.id}"
         if review := receipt.last_review(milestone.id):
-            waived = receipt.given("waiver", str(review.iteration), milestone.id)
-            verdict = "waived" if waived else "has open findings" if review.blocking else "passed"
-            screen.show(
-                f"  Review of {milestone.id}: {verdict} at iteration {review.iteration} ({review.source} evidence)"
-            )
-        if receipt.state == "completed" and not receipt.closed(milestone.id):
+            verdict = "waived" if receipt.waiver_of(review) else "has open findings" if review.blocking else "passed"
+            screen.show(f"  Review{name}: {verdict} at iteration {review.iteration} ({review.source} evidence)")
+        if receipt.state == "completed" and not receipt.progress(milestone.id).closed:
             screen.show(f"  This horizon did not close {milestone.id}.")
-    for evidence in receipt.evidence:
-        screen.show(
-            f"  {evidence.kind.replace('_', ' ').capitalize()}, from {one_line(evidence.by)}: {one_line(evidence.text)}"
-        )
+    for given in receipt.evidence:
+        screen.show(f"  {given.kind.replace('_', ' ').capitalize()}, from {one_line(given.by)}: {one_line(given.text)}")
     for ref in receipt.recovery_refs:
         screen.show(f"  Partial work: {ref}")
     screen.show(f"  {duration(receipt.elapsed_seconds)}, {usage_line(receipt.usage)}".replace("; ", "\n  "))
     if receipt.stopped:
-        screen.stopped(receipt.stopped.reason, receipt.stopped.mend, receipt.command(receipt.stopped.then))
+        screen.stopped(receipt.stopped.reason, receipt.stopped.fix, receipt.command(receipt.stopped.next_words))
     else:
         command = f"tabilet status {shlex.quote(receipt.project)}" if receipt.open else receipt.command("report")
         screen.show(f"Next: {command}", "bold", wrap=False)

@@ -12,11 +12,20 @@ from ...receipts.events import (
     RequestFailed,
     Reviewed,
 )
-from ...receipts.receipt import CheckRun, Finding
+from ...receipts.evidence import CheckRun
 from ...receipts.usage import Tokens, Usage
-from ..text import one_line, plural
+from ..evidence.telling import proof_line, result_of_run
+from ..text import indented, one_line, plural
 
-RESTARTS = {"start": "", "headroom": " (anew: the context was full)", "model": " (anew: another model or wire)"}
+RESTARTS = {"start": "", "headroom": " (anew: the context was full)", "model": " (anew: another model, API or version)"}
+PHASES = {
+    "baseline": " before the work",
+    "prepare": " could not be prepared",
+    "green": "",
+    "red": " with the tests alone",
+    "old_tests": " with the old tests",
+    "repeat": " once more",
+}
 
 
 def duration(seconds: float) -> str:
@@ -28,7 +37,7 @@ def duration(seconds: float) -> str:
 
 
 def token_totals(tokens: Tokens) -> str:
-    counts = ("unknown" if count is None else f"{count:,}" for _, count in tokens)
+    counts = (count if isinstance(count, str) else f"{count:,}" for count in tokens.shown().values())
     return "tokens in {} (cached {}, cache-write {}), out {}".format(*counts)
 
 
@@ -44,16 +53,8 @@ def usage_line(usage: Usage) -> str:
     return f"{turns}, {plural(usage.provider_attempts, 'provider attempt')}; {token_totals(usage.tokens)}{cost}"
 
 
-def describe_finding(finding: Finding) -> str:
-    place = ":".join(str(part) for part in (finding.file, finding.line) if part)
-    return one_line(f"{finding.severity}{place and f' {place}'}: {finding.finding}")
-
-
 def check_verdict(run: CheckRun) -> str:
-    if run.phase == "red":
-        return "passes with the tests alone" if run.passed else "fails with the tests alone, as it must"
-    verdict = "passed" if run.passed else f"failed (exit {run.status}{run.cause and f': {one_line(run.cause)}'})"
-    return f"{verdict} at the baseline" if run.phase == "baseline" else verdict
+    return f"{one_line(run.name)}{PHASES[run.phase]}: {result_of_run(run)}"
 
 
 def event_line(event: Event) -> tuple[str, str] | None:
@@ -64,15 +65,18 @@ def event_line(event: Event) -> tuple[str, str] | None:
         case CallStarted():
             return f"  {one_line(event.tool)} {event.summary}".rstrip(), ""
         case CallEnded() if event.fault:
-            said = f"it {event.reason}" if event.fault == "check" else event.text.removeprefix("Error: ")
+            # A gate's text is advice for the model; its reason is the fact.
+            is_gates = event.fault in ("check", "red", "gate", "scope")
+            said = f"it {event.reason}" if is_gates else event.text.removeprefix("Error: ")
             return f"  refused: {one_line(said[:1000], 200)}", "yellow"
         case CheckEnded(run=CheckRun() as run):
-            style = "green" if run.passed != (run.phase == "red") else "red"
-            return f"  check {one_line(run.name)} {check_verdict(run)}, {duration(run.seconds)}", style
-        case Committed():
-            return f"committed {event.commit.id[:10]} {event.commit.subject}", "green"
+            style = "dim" if run.phase not in ("green", "prepare") else "green" if run.passed else "yellow"
+            return f"  check {check_verdict(run)}, {duration(run.seconds)}", style
+        case Committed(commit=commit):
+            proof = proof_line(commit.checks, commit.tests)
+            return f"committed {commit.id[:10]} {commit.subject}" + (f"\n  {proof}" if proof else ""), "green"
         case Reviewed(review=review):
-            listed = "".join(f"\n  {describe_finding(finding)}" for finding in review.findings)
+            listed = indented(map(str, review.findings))
             verdict = plural(len(review.blocking), "blocking finding")
             return (
                 f"review {review.iteration} of {review.milestone}: {verdict}{listed}",

@@ -57,9 +57,9 @@ def test_code_that_changed_after_its_review_is_reviewed_again(project, change):
 def test_the_users_own_mend_of_a_repeated_finding_gets_a_review_not_a_fix(project):
     project.script(story(others={"review M01 [12] correctness": [verdict("Wrong")], "fix M01 1": FIX}))
     project.chat(code=25)
-    project.commit({"one.py": "VALUE = 1  # mended\n"})
+    project.commit({"one.py": "VALUE = 1  # by hand\n"})
     project.recover("continue")
-    assert "+VALUE = 1  # mended" in project.events("opened", "review M01 3 correctness")[0]["text"]
+    assert "+VALUE = 1  # by hand" in project.brief("review M01 3 correctness")
 
 
 def test_a_check_that_fails_at_the_last_iteration_can_be_amended(project):
@@ -99,7 +99,7 @@ def test_a_check_that_was_cut_short_outlives_its_working_copy(project):
     checks = [{"name": "unit", "argv": ["sh", "-c", "if grep -qs 2 one.py; then touch waiting; sleep 99; fi"]}]
     project.script(story([deliver("one", 2), FINISH], propose("one", checks=checks)))
     process = project.spawn(*project.chat_arguments(), typed="confirm\n")
-    eventually(lambda: list(project.state_folder.glob("horizons/*/work/waiting")))
+    eventually(lambda: list(project.state_folder.glob("horizons/*/checks/*/tree/waiting")))
     process.terminate()
     process.wait()
     shutil.rmtree(project.horizon / "work")

@@ -47,11 +47,11 @@ def test_the_lenses_run_side_by_side_and_a_finding_is_fixed_in_its_own_commit(pr
     assert "**Review gate.** active\n**Review iterations.** 1\n**Review findings.** []" in gates[0]
     assert all(
         part in model.asked("review M01 1 acceptance")[0].brief
-        for part in ("+VALUE = 1", "Each has a test", "Check unit")
+        for part in ("+VALUE = 1", "Each has a test", "Add one: 2 tests pass")
     )
     assert model.asked("fix M01 1")[0].brief.count("Lacks a") == 1
     assert "Lacks a <!-- comment" in model.asked("review M01 2 correctness")[0].brief
-    assert project.subjects()[2:] == ["Fix the findings of review 1 of M01", "Close M01"]
+    assert project.subjects()[2:] == ["Fix: Lacks a <!-- comment", "Close M01"]
     assert "**Review gate.** passed\n**Review iterations.** 2\n" in project.text(STATUS)
     assert project.text("one.py") == "#\nVALUE = 1\n"
     assert [review["source"] for review in project.receipt["reviews"]] == ["model", "model"]
@@ -86,7 +86,7 @@ def test_a_new_horizon_continues_an_active_gates_count_up_to_ten(project):
     reviews = {f"review M01 {n} correctness": [verdict(f"Fault {n}")] for n in (9, 10)}
     project.script(story(plan=propose(files=[], milestone={"fix_paths": ["one.py"]}), others=reviews | {"fix *": FIX}))
     assert "reached iteration 10" in project.chat(operation="next", code=25).stderr
-    assert "P2: Old" in project.events("opened", "review M01 9 correctness")[0]["text"]
+    assert "P2: Old" in project.brief("review M01 9 correctness")
     assert project.status()["review_count"] == 10
     project.recover("continue", code=25)
     assert "fix M01 10" not in project.receipt["usage"]["turns"]
@@ -98,7 +98,7 @@ def test_no_model_judges_what_a_check_has_failed(project):
     project.script(story([untidy, FINISH], propose("one", checks=checks), {"fix M01 1": [deliver("one"), FINISH]}))
     project.chat()
     assert not [key for key in project.receipt["usage"]["turns"] if key.startswith("review M01 1")]
-    assert "# UNTIDY" in project.events("opened", "fix M01 1")[0]["text"]
+    assert "# UNTIDY" in project.brief("fix M01 1")
     assert [review["source"] for review in project.receipt["reviews"]] == ["check", "model"]
 
 
@@ -114,12 +114,10 @@ def test_a_fix_that_is_given_up_keeps_its_work_when_waived(project):
 
 def test_consolidation_writes_only_fact_files_and_the_checks_run_on_the_final_tree(project):
     writes = turn(put("one.py", ""), put(STATUS, ""), put(f"{BANK}/product.md", "BROKEN"))
-    mended = turn(put(f"{BANK}/product.md", "Names one too.\n"))
+    fixed = turn(put(f"{BANK}/product.md", "Names one too.\n"))
     checks = [{"name": "unit", "argv": ["sh", "-c", f"! grep BROKEN {BANK}/product.md"]}]
     project.script(
-        story(
-            plan=propose("one", checks=checks), others={"consolidate M01": [writes, CONSOLIDATE, mended, CONSOLIDATE]}
-        )
+        story(plan=propose("one", checks=checks), others={"consolidate M01": [writes, CONSOLIDATE, fixed, CONSOLIDATE]})
     )
     project.chat()
     assert [result[:5] for result in project.results("consolidate M01")] == [

@@ -10,7 +10,8 @@ import sys
 from html.parser import HTMLParser
 
 from support.project import IMAGE, TABILET
-from support.story import FINISH, STATUS, TABLE, call, deliver, propose, put, row, shell, story, turn, verdict
+from support.story import FINISH, STATUS, TABLE, call, case, deliver, propose, put, row, shell, story, turn, verdict
+from tabilet.install.sample_projects import load_sample
 
 HOSTILE = "<script>alert(1)</script><img src=x onerror=alert(2)>\x1b[2J\u202e{{7*7}}"
 
@@ -18,7 +19,7 @@ HOSTILE = "<script>alert(1)</script><img src=x onerror=alert(2)>\x1b[2J\u202e{{7
 def test_the_demo_needs_no_key_and_repairs_a_failing_check(project):
     project.env = {"PATH": project.env["PATH"], "HOME": str(project.home), "TMPDIR": str(project.home)}
     done = project.run("demo", "--image", IMAGE)
-    assert all(part in done.said for part in ("is scripted", "check unit failed", "tabilet report"))
+    assert all(part in done.said for part in ("is scripted", "it failed the check unit", "tabilet report"))
     assert [commit["kind"] for commit in project.receipt["commits"]] == ["plan", "row", "row", "close"]
 
 
@@ -85,7 +86,7 @@ def test_the_log_the_report_and_commits_keep_model_text_as_text(project):
     assert not {"src", "href", "onerror"} & page.attributes
     for part in (
         "+VALUE = 1  # <script>",
-        "fails with the tests alone",
+        "1 new test failed before and passes now",
         "No module named 'one'",
         "P3 one.py: <script>",
         "{{7*7}}",
@@ -100,6 +101,7 @@ def test_gc_removes_only_what_is_finished(project):
     project.script(story(plan=propose("one", files=[])))
     project.chat(operation="next")
     before = sorted(still_open.rglob("*"))
+    (project.horizon / "work").mkdir()  # as an earlier version, or a kill, leaves it
     project.run("gc", "--dry-run")
     assert (project.horizon / "work").exists()
     project.run("gc")
@@ -114,12 +116,18 @@ def test_gc_removes_only_what_is_finished(project):
 
 def test_eval_needs_a_cap_and_is_judged_by_hidden_checks(project):
     def attempt(module, code):
-        return [turn(put(f"{module}.py", code), put("test_new.py", f"from {module} import NEW\n")), FINISH]
+        return [turn(put(f"{module}.py", code), put("test_new.py", case(module, 1).replace("VALUE", "NEW"))), FINISH]
 
+    durations = load_sample("evaluation")["tasks"][0]["files"]["durations.py"]
     merge = "NEW = 1\ndef merge(spans):\n    out = []\n    for a, b in sorted(spans):\n        if out and a <= out[-1][1]:\n"
     merge += "            out[-1] = (out[-1][0], max(b, out[-1][1]))\n        else:\n            out.append((a, b))\n    return out\n"
     project.script(
-        story(others={"row M01/durations": attempt("durations", "NEW = 1\n"), "row M01/spans": attempt("spans", merge)})
+        story(
+            others={
+                "row M01/durations": attempt("durations", durations + "\nNEW = 1\n"),
+                "row M01/spans": attempt("spans", merge),
+            }
+        )
     )
     project.env["TMPDIR"] = str(project.home)
     assert "needs a cap" in project.run("eval", "--image", IMAGE, code=2).stderr

@@ -15,7 +15,7 @@ def test_a_failure_goes_back_to_the_model_and_becomes_a_lesson(project):
     project.script(story([deliver("one", 2), FINISH, deliver("one"), FINISH], propose("one", "two")))
     project.chat()
     assert "AssertionError: 2 != 1" in project.results()[2]
-    assert "failed the check unit (1x)" in project.events("opened", "row M01/two")[0]["text"]
+    assert "failed the check unit (1x)" in project.brief("row M01/two")
     assert "failed the check unit" in project.run("log", "--lessons").stdout
     project.run("log", "--lessons", "--clear")
     assert "No lessons" in project.run("log", "--lessons").stdout
@@ -66,7 +66,7 @@ def test_checks_see_only_the_tree_that_is_committed(project):
     project.script(story([deliver("one"), hidden, FINISH, deliver("one"), FINISH], propose("one", checks=check)))
     project.chat()
     assert "No module named 'out'" in project.results()[3]
-    assert "Removed before the checks, as Git would not commit them: out/" in project.results()[3]
+    assert "Git ignores these, so no check sees them: out/" in project.results()[3]
 
 
 def test_a_check_that_changes_tracked_files_verifies_nothing_and_its_leftovers_go(project):
@@ -127,7 +127,7 @@ def test_red_must_come_before_green_in_a_copy_without_the_work_or_its_caches(pro
     red, green = project.receipt["commits"][1]["checks"]
     assert (red["phase"], red["status"], green["phase"], green["status"]) == ("red", 1, "green", 0)
     outputs = [project.run("log", "--output", run["output_id"]).stdout for run in (red, green)]
-    assert ["warm" in output for output in outputs] == [False, True]
+    assert ["warm" in output for output in outputs] == [False, False]
     assert "No module named 'one'" in outputs[0]
 
 
@@ -148,11 +148,11 @@ def test_shares_are_read_only_with_private_caches_and_prepare_runs_first(project
 
 
 def test_a_failing_baseline_pauses_before_any_money_is_spent(project):
-    project.commit({"test_one.py": case("one", 1)}, "Start")
+    project.commit({"test_zero.py": case("one", 1)}, "Start")
     project.script(story())
     said = project.chat(code=17).stderr
     assert all(part in said for part in ("No module named 'one'", "tabilet amend", "tabilet resume"))
-    assert project.receipt["usage"]["provider_attempts"] == 0
+    assert (project.receipt["usage"]["provider_attempts"], project.subjects()) == (0, [])
     project.run("resume")
     assert project.receipt["state"] == "completed"
 
@@ -163,7 +163,7 @@ def test_a_check_that_a_row_provides_is_exempt_from_the_baseline(project):
     project.script(story([make, FINISH], propose(row("one", paths=["own.sh"], checks=["own"]), checks=checks)))
     assert "a file that a check runs" in project.chat().stdout
     assert [run["name"] for run in project.checks("baseline")] == ["unit"]
-    assert [run["name"] for run in project.receipt["commits"][-1]["checks"]] == ["own", "unit"]
+    assert [run["name"] for run in project.receipt["commits"][-1]["checks"]] == ["unit", "own"]
 
 
 def test_line_ends_and_the_global_ignore_file_apply_in_the_copy(project):
@@ -189,16 +189,19 @@ def test_no_check_sees_what_another_left(project):
     checks = [{"name": "build", "argv": ["sh", "-c", "mkdir out; touch out/x"]}, *unit("test ! -e out")]
     project.script(story(plan=propose(row("one", checks=["build", "unit"]), checks=checks)))
     project.chat()
-    assert [run["status"] for run in project.checks("green")] == [0, 0, 0, 0]
+    assert [[run["status"] for run in commit["checks"]] for commit in project.receipt["commits"][1:]] == [
+        [0, 0],
+        [0, 0],
+    ]
 
 
 def test_a_prepare_that_fails_on_the_tests_alone_is_in_the_evidence(project):
-    plan = propose(row("one", tests=["test_one.py"]), prepare=["sh", "-c", "test ! -f test_one.py -o -f one.py"])
+    compiles = "test ! -f test_one.py -o -f one.py || { echo test_one.py: no module one; exit 1; }"
+    plan = propose(row("one", tests=["test_one.py"]), prepare=["sh", "-c", compiles])
     project.script(story(plan=plan))
     project.chat()
     assert [(run["phase"], run["status"]) for run in project.receipt["commits"][1]["checks"]] == [
         ("prepare", 1),
-        ("red", 1),
         ("green", 0),
     ]
 

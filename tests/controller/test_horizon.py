@@ -82,7 +82,7 @@ def test_the_proposal_shows_all_that_is_approved_as_plain_text(project):
         "unittest",
     ):
         assert expected in shown
-    assert "60  ! raised by the planner from 40" in shown
+    assert "! The planner raised max_turns_per_row from 40 to 60" in shown
     assert r"Add \x1b[2Jone confirm \u202e" in shown
 
 
@@ -186,7 +186,7 @@ def test_a_milestone_closes_before_the_one_that_depends_on_it_starts(project):
     project.chat()
     assert project.subjects() == ["Plan: Numbers", "Add one", "Close and retire M01", "Add two", "Close M02"]
     assert "**From M01.** one &lt;b>is&lt;/b> there" in project.text(f"{BANK}/status-M02.md")
-    review = project.events("opened", "review M02 1 correctness")[0]["text"]
+    review = project.brief("review M02 1 correctness")
     assert ("b/two.py" in review, "b/one.py" in review) == (True, False)
 
 

@@ -37,7 +37,7 @@ def test_out_replaces_only_its_own_kind_of_file(project):
     [
         (["log", "--clear"], "give it with --lessons"),
         (["chat", "Add CSV export"], "--request"),
-        (["chat", "--provider", "fake"], "has `text` or `calls`, not call"),
+        (["chat", "--provider", "fake", "--request", "x"], "has `text` or `calls`, not call"),
         (["chat", "--provider", "openai", "--api-base", "localhost:1"], "not a web address"),
         (["setup", "--api-base", "localhost:1", "--yes"], "not a web address"),
         (["chat", "--limit", "max_rows=0"], "max_rows cannot be '0'"),

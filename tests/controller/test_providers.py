@@ -1,6 +1,7 @@
 """The real SDKs against a loopback server, through the model loop."""
 
 import json
+import threading
 import time
 from dataclasses import replace
 
@@ -9,16 +10,17 @@ import pytest
 from support.project import WIRES
 from support.server import chunk, frames
 from support.story import call, turn
-from tabilet.controller.model import loop as loop_module
-from tabilet.controller.model.loop import Loop, Task
+from tabilet.controller.model.loop import Brief, Loop, Task
 from tabilet.controller.model.meter import Meter
+from tabilet.controller.model.toolbox import Toolbox
 from tabilet.controller.providers.prices import find_price
 from tabilet.controller.providers.provider import Provider
 from tabilet.controller.providers.settings import Settings, read_settings
 from tabilet.controller.providers.wire import Request
-from tabilet.controller.tools.toolbox import Tool, Toolbox
+from tabilet.controller.tools.tool import Tool
 from tabilet.controller.tools.writing import Run
 from tabilet.errors import Stop
+from tabilet.receipts.ids import ConversationId
 from tabilet.receipts.journal import Journal
 from tabilet.receipts.plan import Limits
 from tabilet.receipts.settings import Saved
@@ -31,18 +33,21 @@ class Talk:
     def __init__(self, project, monkeypatch):
         self.project, self.monkeypatch, self.ran, self.usage = project, monkeypatch, [], Usage()
 
+        self.cancel = threading.Event()
+
     def __call__(self, replies, wire="chat", **variables):
-        self.model = self.project.serve({"k": replies}, wire)
+        self.model = self.project.serve({"plan": replies}, wire)
         for name, value in (self.project.env | variables).items():
             self.monkeypatch.setenv(name, str(value))
         settings = read_settings({}, Saved())
         self.journal = Journal(self.project.home / "journal.jsonl", self.usage)
-        loop = Loop(
-            Provider(settings), self.journal, Meter(Limits(), self.journal, settings, time.time()), lambda: None
-        )
+        meter = Meter(Limits(), self.journal, settings, time.time())
+        loop = Loop(Provider(settings), self.journal, meter, self.cancel, lambda: None)
         run = Tool("run", Run, lambda arguments: self.ran.append(arguments.command) or arguments.command * 2)
         toolbox = Toolbox([run], [replace(run, name="finish", handler=lambda arguments: arguments.command)])
-        return loop.converse(Task("k", "System.", toolbox, lambda: "The task.", lambda: "Shared."))
+        return loop.converse(
+            Task(ConversationId(role="plan"), toolbox, lambda: Brief("Shared.", "Common.", "The task."))
+        )
 
     def replayed(self):
         """The model's first reply, as it was sent back."""
@@ -94,7 +99,7 @@ def test_a_server_that_is_gone_is_unreachable(talk):
 
 def test_retry_after_is_obeyed_within_a_bound(talk, monkeypatch):
     waits = []
-    monkeypatch.setattr(loop_module, "time", type("Clock", (), {"sleep": waits.append, "time": time.time}))
+    monkeypatch.setattr(talk.cancel, "wait", waits.append)
     faults = [{"status": 429, "headers": {"Retry-After": value}} for value in ("7", "86400", "soon")]
     talk([[*faults, DONE]])
     assert waits[:2] == [7, 60]
@@ -152,7 +157,7 @@ def test_anthropic_replays_thinking_sets_breakpoints_and_sums_its_input(talk):
     assert talk.replayed()[0]["content"] == [thinking | {"signature": "sig"}, redacted, call_block]
     assert talk.usage.tokens == Tokens(input=200, cached=70, cache_write=25, output=19)
     last = talk.model.seen[-1]
-    assert (last.path, last.raw.count(b'"cache_control":{"type":"ephemeral","ttl":"1h"}')) == ("/v1/messages", 3)
+    assert (last.path, last.raw.count(b'"cache_control":{"type":"ephemeral","ttl":"1h"}')) == ("/v1/messages", 4)
     assert not {"temperature", "tool_choice", "x-private"} & {*last.body, *last.headers}
 
 
@@ -240,7 +245,7 @@ def test_a_full_context_starts_anew_from_the_task_and_a_summary(talk, told):
     first = [turn(call("run", command="x" * 9000), text="Halfway there."), DONE]
     talk([first, {"status": 400, "message": "prompt is too long"}], MAX_HISTORY_CHARS=10**6 if told else 20_000)
     brief = talk.model.seen[-1].brief
-    assert all(part in brief for part in ("Conversation: k\n\nThe task.", "Halfway there."))
+    assert all(part in brief for part in ("Conversation: plan\n\nThe task.", "Halfway there."))
     assert (len(brief) < 2000, len(talk.model.seen)) == (True, 2 + told)
 
 
@@ -284,12 +289,12 @@ def test_a_whole_chat_reply_stands_whatever_the_connection_does_next(talk, hang_
 def test_a_web_page_in_place_of_a_stream_points_to_the_address(talk):
     with pytest.raises(Stop, match="answered with a web page") as stopped:
         talk([{"stream": "<html>", "headers": {"Content-Type": "text/html"}}], LLM_MAX_RETRIES=0)
-    assert "--api-base" in stopped.value.mend
+    assert "--api-base" in stopped.value.fix
 
 
 def test_a_query_in_the_api_base_stays_a_query(at_home):
     model = at_home.serve({"k": [DONE]})
-    wire = Provider(Settings(model="m", api_base=f"{model.address}/v1?api-version=preview")).wire
+    wire = Provider(Settings(model="m", api_base=f"{model.address}/v1?api-version=preview")).ready_wire()
     wire.ask(Request("k", 0, "", [], wire.user("Conversation: k"), 10, ""), lambda: None)
     assert model.seen[0].path == "/v1/chat/completions?api-version=preview"
 
@@ -297,4 +302,4 @@ def test_a_query_in_the_api_base_stays_a_query(at_home):
 def test_a_client_that_cannot_be_set_up_names_the_variables(talk):
     with pytest.raises(Stop, match="cannot be set up") as stopped:
         talk([DONE], SSL_CERT_FILE="/absent.pem")
-    assert "SSL_CERT_FILE" in stopped.value.mend
+    assert "SSL_CERT_FILE" in stopped.value.fix

@@ -231,7 +231,8 @@ def damage_the_journal(horizon):
 
 LOSSES = {
     "working copy was deleted": lambda horizon: shutil.rmtree(horizon / "work"),
-    "journal is damaged or gone": shutil.rmtree,
+    "was deleted, with the work on": shutil.rmtree,
+    "journal is damaged or gone": lambda horizon: (horizon / "journal.jsonl").unlink(),
     "journal is damaged": damage_the_journal,
     "has changed since": lambda horizon: (horizon / "work/one.py").write_text("VALUE = 1  # by hand\n"),
 }

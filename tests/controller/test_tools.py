@@ -7,11 +7,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support.workspace import use, workspace_of
+from tabilet.controller.editing import edited
+from tabilet.controller.model.toolbox import Toolbox
 from tabilet.controller.scope import Scope, matches, sensitive_reach
 from tabilet.controller.text import visible
 from tabilet.controller.tools import reading
-from tabilet.controller.tools.editing import edited
-from tabilet.controller.tools.toolbox import Toolbox
 from tabilet.controller.tools.writing import FileWriter, run_tool
 
 SOURCES = {
@@ -32,9 +32,9 @@ def tool(image, at_home):
     (at_home.home / "secret").write_text("private words")
     with workspace_of(at_home) as workspace:
         writer = FileWriter(workspace, Scope(["*.txt", "link*", "dir/**"], lambda _: False))
-        tools = [*reading.reading_tools(workspace), *reading.history_tools(workspace), *writer.tools()]
+        tools = [*reading.reading_tools(workspace), *writer.tools()]
         bound = functools.partial(use, Toolbox([*tools, run_tool(workspace, lambda: 30)], []))
-        bound.root, bound.workspace, bound.secret = workspace.copy.root, workspace, at_home.home / "secret"
+        bound.root, bound.workspace, bound.secret = workspace.objects.root, workspace, at_home.home / "secret"
         yield bound
 
 
@@ -59,6 +59,13 @@ def test_edits_keep_line_ends_the_mark_the_mode_and_foreign_bytes(tool):
     (tool.root / "dos.txt").chmod(0o755)
     assert tool("edit_file", path="/workspace/dos.txt", old="one\ntwo", new="1\n1.5\n2") == "Edited dos.txt."
     assert (tool.root / "dos.txt").read_bytes() == b"\xef\xbb\xbf1\r\n1.5\r\n2\r\ncaf\xe9\r\n"
+    assert "not UTF-8" in tool("read_file", path="dos.txt").splitlines()[0]
+    for refused in (
+        tool("write_file", path="dos.txt", content="new\n"),
+        tool("edit_file", path="dos.txt", old="2", new="é"),
+    ):
+        assert "plain ASCII" in refused
+    (tool.root / "dos.txt").write_bytes(b"\xef\xbb\xbfold\r\n")
     tool("write_file", path="dos.txt", content="new\n")
     assert ((tool.root / "dos.txt").read_bytes(), (tool.root / "dos.txt").stat().st_mode & 0o777) == (
         b"\xef\xbb\xbfnew\r\n",

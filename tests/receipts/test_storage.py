@@ -9,7 +9,9 @@ from hypothesis import strategies as st
 from tabilet.errors import Refusal, Stop
 from tabilet.receipts import outputs, store
 from tabilet.receipts.events import Notice, Requested
-from tabilet.receipts.journal import Journal, catch_up, read_journal
+from tabilet.receipts.journal import Journal, catch_up, journal_path, read_journal
+from tabilet.receipts.lessons import Lessons
+from tabilet.receipts.plan import digest_of
 from tabilet.receipts.receipt import Receipt
 from tabilet.receipts.settings import load_settings, settings_path
 from tabilet.receipts.state import write_private
@@ -27,13 +29,64 @@ def install_format_1(project):
     return receipt
 
 
+def holds(new, old):
+    """Whether all of `old` is in `new`, which may have gained fields."""
+    if isinstance(old, dict):
+        return all(name in new and holds(new[name], value) for name, value in old.items())
+    return len(new) == len(old) and all(map(holds, new, old)) if isinstance(old, list) else new == old
+
+
+def test_a_field_of_a_later_version_is_kept_and_is_no_damage(at_home):
+    stored = install_format_1(at_home)
+    (receipt,) = store.scan()
+    later = json.loads(receipt.model_dump_json()) | {"later": 1}
+    store.receipt_path(receipt.id).write_text(json.dumps(later))
+    store.save(next(store.scan()))
+    assert json.loads(store.receipt_path(receipt.id).read_text())["later"] == 1
+    path = journal_path(stored["id"])
+    path.write_text(path.read_text().replace('{"at":', '{"later":1,"at":'))
+    journal = Journal(path, Usage())
+    assert (journal.torn, len(journal.events)) == (False, path.read_text().count("\n") - 1)
+
+
+@pytest.mark.parametrize(
+    "text", ['{"schema":"tabilet.journal/3"}\n', '{"schema":"tabilet.journal/2"}\n{"event":"later"}\n']
+)
+def test_a_newer_journal_is_reported_and_left_alone(tmp_path, text):
+    (tmp_path / "journal.jsonl").write_text(text)
+    with pytest.raises(Stop, match="a newer version"):
+        Journal(tmp_path / "journal.jsonl", Usage())
+    assert [path.read_text() for path in tmp_path.iterdir()] == [text]
+
+
+def test_newer_receipts_plans_settings_and_lessons_are_reported_and_left_alone(at_home):
+    stored = install_format_1(at_home)
+    plan = stored["plan"] | {"later_term": True}
+    for newer in (stored | {"schema": "tabilet.receipt/3"}, stored | {"plan": plan, "digest": digest_of(plan)}):
+        store.receipt_path(stored["id"]).write_text(json.dumps(newer))
+        assert "a newer version" in at_home.status()["receipt_errors"][0]["error"]
+    (at_home.home / "plan.json").write_text('{"schema": "tabilet.plan/3"}')
+    assert (
+        "a newer version" in at_home.run("run", "--plan", at_home.home / "plan.json", "--approve", "x", code=18).stderr
+    )
+    write_private(settings_path(at_home.root), b'{"schema": "tabilet.settings/3"}')
+    with pytest.raises(Stop, match="a newer version"):
+        load_settings(at_home.root)
+    write_private(lessons := settings_path(at_home.root).with_name("lessons.json"), b'{"schema": "tabilet.lessons/2"}')
+    Lessons(at_home.root).add([("check", "failed")])
+    assert lessons.read_text() == '{"schema": "tabilet.lessons/2"}'
+
+
 def test_a_receipt_and_journal_of_format_1_open_whole(at_home):
     stored = install_format_1(at_home)
-    (receipt,) = store.scan(at_home.root)
-    assert json.loads(receipt.model_dump_json()) == stored
+    (receipt,) = store.scan()
+    assert holds(
+        json.loads(receipt.model_dump_json()), {k: v for k, v in stored.items() if k not in ("schema", "rebuilding")}
+    )
+    assert (receipt.approved, receipt.progress("M01").closed) == (stored["plan"], True)
     events, size = read_journal(FORMAT_1 / "journal.jsonl")
     lines = (FORMAT_1 / "journal.jsonl").read_text().splitlines()[1:]
-    assert [event.model_dump(mode="json") for event in events] == list(map(json.loads, lines))
+    assert holds([event.model_dump(mode="json") for event in events], list(map(json.loads, lines)))
     assert size == (FORMAT_1 / "journal.jsonl").stat().st_size
     catch_up(replayed := Usage(), events)
     assert (replayed.provider_attempts, replayed.turns) == (receipt.usage.provider_attempts, receipt.usage.turns)
@@ -45,7 +98,11 @@ def test_settings_of_format_1_open_whole_and_damaged_ones_say_so(at_home):
     with pytest.raises(Stop, match="cannot be read"):
         load_settings(at_home.root)
     shutil.copy(FORMAT_1 / "settings.json", settings_path(at_home.root))
-    assert load_settings(at_home.root).model_dump() == json.loads((FORMAT_1 / "settings.json").read_text())
+    saved, old = load_settings(at_home.root), json.loads((FORMAT_1 / "settings.json").read_text())
+    assert (
+        saved.model_dump() | {"schema": old["schema"], "checks": {c.name: c.argv for c in saved.checks}}
+        == saved.model_dump() | old
+    )
 
 
 def test_a_receipt_whose_plan_was_edited_is_not_trusted(at_home):

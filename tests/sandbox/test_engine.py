@@ -16,7 +16,7 @@ def test_an_override_variable_is_refused_unless_a_socket_is_named(at_home, monke
     monkeypatch.setenv(variable, "elsewhere")
     with pytest.raises(Stop) as stopped:
         find_socket(None)
-    assert (stopped.value.code, "--engine-socket" in stopped.value.mend) == (17, True)
+    assert (stopped.value.code, "--engine-socket" in stopped.value.fix) == (17, True)
     assert find_socket(f"unix://{at_home.home}/own.sock") == at_home.home / "own.sock"
 
 

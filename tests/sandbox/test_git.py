@@ -54,7 +54,7 @@ def test_an_unsafe_shape_is_refused_with_its_mend(at_home, cause):
     root = SHAPES[cause](at_home) or at_home.root
     with pytest.raises(Stop, match=cause) as stopped:
         check(root)
-    assert (stopped.value.code, bool(stopped.value.mend)) == (17, True)
+    assert (stopped.value.code, bool(stopped.value.fix)) == (17, True)
 
 
 def test_a_nested_mount_is_refused(at_home):

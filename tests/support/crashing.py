@@ -7,6 +7,7 @@ import itertools
 import os
 import signal
 import sys
+import threading
 
 from tabilet.controller.cli.main import main
 from tabilet.receipts import journal, store
@@ -22,7 +23,8 @@ def after(owner, name, label):
 
     def wrapped(*args, **options):
         result = original(*args, **options)
-        if (step := label(*args)) and last_saved:
+        # Checks run on throwaway copies in threads of their own, in no fixed order.
+        if not threading.current_thread().name.startswith("ThreadPool") and (step := label(*args)) and last_saved:
             if not fatal:
                 print(f"STEP {step}", file=sys.stderr)
             elif next(steps) == fatal:

@@ -137,7 +137,12 @@ class Project:
         return [e for e in map(json.loads, lines) if kind in (None, e["event"]) and key in (None, e["key"])]
 
     def results(self, key="row M01/one"):
-        return [event["text"] for event in self.events("call_ended", key)]
+        """Without news of checks in the background, which depends on timing."""
+        return [event["text"].partition("\n\nMeanwhile the host")[0] for event in self.events("call_ended", key)]
+
+    def brief(self, key):
+        opened = self.events("opened", key)[0]
+        return "\n".join((opened["shared"], opened["common"], opened["text"]))
 
     def checks(self, phase):
         return [event["run"] for event in self.events("check_ended") if event["run"] and event["run"]["phase"] == phase]

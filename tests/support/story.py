@@ -4,7 +4,7 @@ BANK = "tabilet/memory-bank"
 STATUS = f"{BANK}/status-M01.md"
 INDEX = f"{BANK}/milestone.md"
 TABLE = "| Item | State | Notes |\n|---|---|---|\n"
-UNIT = {"name": "unit", "argv": ["python3", "-S", "-m", "unittest", "-q"]}
+UNIT = {"name": "unit", "argv": ["python3", "-m", "unittest", "-q"]}
 
 
 def case(module, expected):

@@ -25,7 +25,7 @@ SCRIPT = story(
         ],
     },
 )
-SUBJECTS = ["Plan: Numbers", "Add one", "Add two", "Fix the findings of review 1 of M01", "Close and retire M01"]
+SUBJECTS = ["Plan: Numbers", "Add one", "Add two", "Fix: No comment", "Close and retire M01"]
 ANSWERS = {"evidence": "Read it\n", "actions": "confirm\n"}
 
 

@@ -1,11 +1,13 @@
 """A real working copy with its containers, in this process."""
 
 import json
+import threading
 from contextlib import closing, contextmanager
 
-from tabilet.controller.tools.workspace import Workspace
+from tabilet.controller.workspace.workspace import Workspace
 from tabilet.errors import Refusal
 from tabilet.receipts.events import Call
+from tabilet.sandbox.docker_sandbox import DockerSandbox
 from tabilet.sandbox.engine import Engine
 from tabilet.sandbox.repository import Repository
 from tabilet.sandbox.working_copy import WorkingCopy
@@ -17,7 +19,7 @@ def copy_of(project):
     folder = project.home / "horizon"
     folder.mkdir(exist_ok=True)
     copy = WorkingCopy(folder, Repository(project.root), "main")
-    copy.create(project.git("rev-parse", "main"))
+    copy.create(project.git("rev-parse", "-q", "--verify", "main", check=False))
     return copy
 
 
@@ -25,7 +27,9 @@ def copy_of(project):
 def workspace_of(project, output_chars=4000):
     with (
         Engine() as engine,
-        closing(Workspace(engine, engine.image(IMAGE), copy_of(project), output_chars)) as workspace,
+        closing(
+            Workspace(DockerSandbox(engine, engine.image(IMAGE)), copy_of(project), output_chars, threading.Event())
+        ) as workspace,
     ):
         yield workspace
 

@@ -1,0 +1,175 @@
+"""What everything that plans or runs a horizon sets up first."""
+
+import shlex
+import uuid
+from collections.abc import Collection, Sequence
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from ...errors import Exit, Stop
+from ...install.bundles import verify_bundles
+from ...install.doctor import saved_shares
+from ...install.leftovers import PLANNING_OWNER, remove_abandoned_drafts, remove_copies
+from ...receipts import store
+from ...receipts.audit import IGNORE_FILE, Audit
+from ...receipts.events import Notice
+from ...receipts.plan import Plan
+from ...receipts.plan_file import PlanFile
+from ...receipts.receipt import Receipt
+from ...receipts.settings import load_settings
+from ...receipts.state import horizon_folder, make_private, state_folder, write_private
+from ...sandbox.destinations import Branch
+from ...sandbox.docker_sandbox import DockerSandbox
+from ...sandbox.engine import Engine, Image
+from ...sandbox.hazards import remove
+from ...sandbox.probe import probe_sandbox
+from ...sandbox.repository import Repository
+from ...sandbox.working_copy import WorkingCopy
+from ..bank.memory_bank import Bank
+from ..briefing.documents import keep_texts
+from ..evidence.checker import Checker
+from ..evidence.lane import Terms
+from ..horizon.driver import Driver
+from ..horizon.ledger import Ledger
+from ..providers.provider import Provider
+from ..providers.settings import read_settings
+from ..workspace.workspace import Workspace
+from .options import Controls, LaunchOptions
+from .results import Outcome
+
+OUTPUT_CHARS = 24_000
+
+
+def notify(controls: Controls, text: str) -> None:
+    """Tell the listeners of something that belongs in no journal."""
+    for listener in controls.listeners:
+        listener(Notice(text=text))
+
+
+def open_ledger(receipt: Receipt, controls: Controls) -> Ledger:
+    return Ledger(receipt, [*controls.listeners, Audit(receipt, lambda gap: notify(controls, gap))])
+
+
+def terms_of(plan: Plan) -> Terms:
+    return Terms(tuple(plan.shares), tuple(plan.proposal.caches), tuple(plan.proposal.prepare))
+
+
+class Site(ExitStack):
+    """A project's repository and engine, and the working copies made for it. The caller holds the lock."""
+
+    def __init__(
+        self, project: Path, engine_socket: str | None, controls: Controls, output_chars: int = OUTPUT_CHARS
+    ) -> None:
+        super().__init__()
+        self.project = project
+        self.controls = controls
+        self._output_chars = output_chars
+        self._checker: Checker | None = None
+        if state_folder().is_relative_to(project):
+            cause = f"The state folder {state_folder()} is inside the project."
+            raise Stop(Exit.SETUP, cause, "Set XDG_STATE_HOME to a folder outside it.")
+        self.repository = Repository(project)
+        self.repository.check_shape()
+        # Folders go last, once the engine has removed every container that could write in them.
+        self._folders = self.enter_context(ExitStack())
+        self.engine = self.enter_context(Engine(engine_socket))
+
+    def check_ready(self, own_files: Collection[Path], *, allow_dirty: bool) -> None:
+        """`own_files` are those that the user handed to this command, which need not be committed."""
+        inside = [path.resolve() for path in own_files if path.resolve().is_relative_to(self.project)]
+        own = {IGNORE_FILE, *(path.relative_to(self.project).as_posix() for path in inside)}
+        self.repository.check_ready(allow_dirty=allow_dirty, own_files=own)
+
+    def new_workspace(self, image: Image, shares: Sequence[str]) -> Workspace:
+        """A fresh copy of the branch. Unless it gets a receipt, it is removed."""
+        remove_abandoned_drafts()
+        folder, branch = make_private(horizon_folder(str(uuid.uuid4()))), self.repository.branch()
+        write_private(folder / PLANNING_OWNER, self.engine.owner.encode())
+        self._folders.callback(lambda: None if store.receipt_path(folder.name).exists() else remove(folder))
+        workspace = self._workspace(WorkingCopy(folder, self.repository, branch), image)
+        workspace.create(self.repository.tip(branch))
+        self._mount(workspace, shares, ())
+        return workspace
+
+    def _workspace(self, copy: WorkingCopy, image: Image) -> Workspace:
+        workspace = Workspace(DockerSandbox(self.engine, image), copy, self._output_chars, self.controls.cancel)
+        self.callback(workspace.close)
+        return workspace
+
+    def _mount(self, workspace: Workspace, shares: Sequence[str], caches: Sequence[str]) -> None:
+        workspace.mount(self.repository.check_shares(shares), caches)
+        probe_sandbox(workspace.containers)
+
+    def checker(self, workspace: Workspace, terms: Terms, seconds: int) -> Checker:
+        """The one that has run checks during planning, if its terms still hold: those runs are then the baseline."""
+        if self._checker and (self._checker.terms, self._checker.default_seconds) == (terms, seconds):
+            return self._checker
+        if self._checker:
+            self._checker.close()
+        self._checker = self.enter_context(closing(Checker(workspace, terms, seconds)))
+        return self._checker
+
+
+class Launch(Site):
+    """A site with a provider, which is checked first."""
+
+    def __init__(self, project: Path, options: LaunchOptions, controls: Controls) -> None:
+        self.saved = load_settings(project)
+        self.provider = Provider(read_settings(vars(options), self.saved))
+        super().__init__(project, options.engine_socket, controls, self.provider.settings.max_tool_output)
+
+    def planning_workspace(self, image: Image, shares: Sequence[str] | None) -> Workspace:
+        """With these shares, or else the saved ones."""
+        verify_bundles()
+        return self.new_workspace(image, saved_shares(self.repository, self.saved) if shares is None else shares)
+
+    def check_fresh(self, plan: Plan) -> None:
+        """What was shown must still be what there is."""
+        repository, image = self.repository, self.engine.find_image(plan.image) or self.engine.image(plan.image_id)
+        now = {"branch": repository.branch(), "base commit": repository.tip(plan.branch), "image ID": image.id}
+        for (what, found), planned in zip(now.items(), (plan.branch, plan.base, plan.image_id), strict=True):
+            if found != planned:
+                cause = f"The approval is stale: the {what} was {planned or 'none'} and is now {found or 'none'}."
+                raise Stop(Exit.STALE, cause, "Nothing was changed. Plan again, with the same command.")
+
+    def approve(self, approved: PlanFile, bank: Bank, workspace: Workspace) -> Receipt:
+        """Write the receipt of a confirmed plan. `bank` is the bank as the plan leaves it."""
+        plan = approved.plan
+        self.check_fresh(plan)
+        self.provider.ready_wire()
+        receipt = Receipt(
+            id=workspace.folder.name,
+            project=str(self.project),
+            owner=self.engine.owner,
+            digest=approved.digest,
+            approved=approved.document,
+            head=plan.base,
+            bank={path: data.decode() for path, data in bank.files.items()} if plan.keeps_bank_private else {},
+        )
+        workspace.mount(plan.shares, plan.proposal.caches)
+        workspace.settled_copy().refresh_index()
+        keep_texts(approved.texts, workspace.folder)
+        store.save(receipt)
+        (workspace.folder / PLANNING_OWNER).unlink()
+        return receipt
+
+    def begin(self, receipt: Receipt, workspace: Workspace) -> Outcome:
+        with closing(open_ledger(receipt, self.controls)) as ledger:
+            return self._drive(ledger, workspace)
+
+    def go_on(self, ledger: Ledger, copy: WorkingCopy) -> Outcome:
+        plan = ledger.receipt.plan
+        if not (image := self.engine.find_image(plan.image_id)):
+            amend = ledger.receipt.command(f"amend --image {shlex.quote(plan.image)}")
+            raise Stop(Exit.SETUP, f"The approved image {plan.image_id} is gone.", f"Load it again, or run `{amend}`.")
+        workspace = self._workspace(copy, image)
+        self._mount(workspace, plan.shares, plan.proposal.caches)
+        self.provider.ready_wire()
+        return self._drive(ledger, workspace)
+
+    def _drive(self, ledger: Ledger, workspace: Workspace) -> Outcome:
+        receipt, plan = ledger.receipt, ledger.receipt.plan
+        self._folders.callback(lambda: None if receipt.open else remove_copies(workspace.folder))
+        checker = self.checker(workspace, terms_of(plan), plan.limits.max_command_seconds)
+        Driver(ledger, workspace, checker, self.provider, Branch(self.repository, plan.branch)).drive()
+        return Outcome(receipt)

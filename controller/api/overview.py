@@ -1,0 +1,107 @@
+"""A project's bank and horizons. It takes no lock, writes nothing and needs no engine."""
+
+import contextlib
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from ...errors import Stop
+from ...receipts.receipt import Receipt
+from ...sandbox.git import Git
+from ..bank.dependencies import Dependencies
+from ..bank.loading import read_checkout
+from ..bank.memory_bank import Bank
+from ..bank.status_file import STATES, item_key
+from .projects import Where, project_root, receipts_of
+
+
+def status(project: Where) -> dict[str, Any]:
+    """The object that `tabilet status --json` prints."""
+    root = project_root(project)
+    bank = read_checkout(root)
+    branch = head = None
+    with contextlib.suppress(Stop):  # a bank can be read without Git
+        git = Git(root, root / ".git")
+        branch = git.line("symbolic-ref", "-q", "--short", "HEAD", accept=(0, 1)) or None
+        head = git.resolve("HEAD") or None
+    receipts, errors, at_work = [], [], set[tuple[str, str]]()
+    for entry in receipts_of(root):
+        if not isinstance(entry, Receipt):
+            errors.append(vars(entry))
+            continue
+        receipts.append(_receipt(entry, root))
+        if entry.open and (owner := entry.working_copy.owner) and not entry.plan.keeps_bank_private:
+            at_work.add((owner.milestone, item_key(owner.item)))
+    in_progress, blocked = [], []
+    for name, milestone in bank.milestones.items():
+        for row in (row for row in milestone.rows if row.open):
+            place = {"milestone": name, "item": row.item, "file": row.file, "line": row.line}
+            if row.state == "in_progress" or (at_work and (name, item_key(row.item)) in at_work):
+                in_progress.append(place)
+            if row.state == "blocked":
+                blocked.append(place)
+    gates = [milestone.gate for milestone in bank.milestones.values() if milestone.gate.state]
+    active = [gate for gate in gates if gate.state == "active"]
+    return {
+        "schema": "tabilet.status/1",
+        "project": str(root),
+        "branch": branch,
+        "head": head,
+        "milestones": [_milestone(bank, name) for name in bank.milestones],
+        "in_progress": in_progress,
+        "blocked": blocked,
+        "review_count": next((gate.iterations for gate in active or gates[-1:]), 0),
+        "receipt": sorted(receipts, key=lambda receipt: receipt["approved_at"]),
+        "receipt_errors": errors,
+        "state_problems": _problems(bank),
+    }
+
+
+def _problems(bank: Bank) -> list[str]:
+    missing = [] if bank.exists else ["There is no memory bank. `tabilet do` needs none; `tabilet chat` makes one."]
+    return missing + [str(problem) for problem in bank.problems + Dependencies(bank).problems()]
+
+
+def _milestone(bank: Bank, name: str) -> dict[str, Any]:
+    milestone = bank.milestones[name]
+    counts = Counter(row.state for row in milestone.rows)
+    return {
+        "id": name,
+        "title": milestone.entry.title or milestone.entry.summary,
+        "file": milestone.file.path,
+        "rows": {state: counts[state] for state in STATES.values()},
+        "review": {"gate": milestone.gate.state or None, "iterations": milestone.gate.iterations},
+    }
+
+
+def _receipt(receipt: Receipt, project: Path) -> dict[str, Any]:
+    reason = receipt.stopped.reason if receipt.stopped else ""
+    next_words = receipt.stopped.next_words if receipt.stopped else ""
+    if receipt.open and not receipt.stopped:
+        from ...receipts.journal import catch_up, journal_path, read_journal
+        from ...sandbox.owner import is_dead
+
+        with contextlib.suppress(Stop, OSError):
+            catch_up(receipt.usage, read_journal(journal_path(receipt.id))[0])
+        if is_dead(receipt.owner):
+            reason = "The controller ended without warning."
+            next_words = "resume"
+    if receipt.project != str(project):
+        reason = f"It began in {receipt.project}, from where the project has moved. {reason}"
+        receipt.project = str(project)
+    usage = receipt.usage.model_dump(include={"provider_attempts", "commits", "turns", "cost_usd"})
+    return {
+        "id": receipt.id,
+        "title": receipt.plan.proposal.title,
+        "state": receipt.state,
+        "reason": reason,
+        "approved_at": receipt.approved_at.isoformat(),
+        "usage": usage
+        | {
+            "rows": len(receipt.usage.rows),
+            "seconds": round(receipt.elapsed_seconds),
+            "tokens": receipt.usage.tokens.shown(),
+        },
+        "limits": receipt.plan.limits.model_dump(),
+        "next": receipt.command(next_words) if next_words else None,
+    }

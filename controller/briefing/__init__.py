@@ -1,0 +1,1 @@
+"""What a model is shown before its first turn, so that the turn is already useful."""

@@ -1,0 +1,89 @@
+"""`tabilet chat` and `tabilet do`."""
+
+from pathlib import Path
+
+from ....errors import Exit, Stop
+from ....receipts.plan import Operation
+from ...api.options import LaunchOptions, PlanOptions
+from ...api.planning import Planning, Proposed
+from ...api.results import Outcome
+from ...text import one_line
+from ...views.proposal import show_proposal
+from ...views.screen import Screen
+from ...views.words import usage_line
+from ..console import conclude, controlled, decide
+
+QUESTIONS = {
+    "init": "What is this project, and what should be done first?",
+    "reconcile": "Which file holds the review?",
+}
+OFFERED: dict[Operation, str] = {
+    "propose": "plan new work",
+    "reconcile": "act on a code review",
+    "next": "run rows that are pending",
+}
+
+
+class TerminalInterviewer:
+    def __init__(self, screen: Screen) -> None:
+        self._screen = screen
+
+    def image(self) -> str:
+        question = "Which local image holds the project's tools? (`tabilet setup` can build one) "
+        return self._screen.ask(question).strip() if self._screen.interactive else ""
+
+    def operation(self) -> Operation:
+        self._screen.show("\n".join(f"{name}: {meaning}" for name, meaning in OFFERED.items()))
+        chosen = self._screen.choose("Which operation? ", list(OFFERED))
+        return next(name for name in OFFERED if name == chosen)
+
+    def request(self, operation: Operation) -> str:
+        return self._screen.ask(f"{QUESTIONS.get(operation, 'What do you want done?')}\n> ")
+
+    def answer(self, question: str) -> str:
+        self._screen.drop_typed_ahead()
+        # Set off by a bar, so that a question can never pass for one of Tabilet's own.
+        self._screen.heading("The planner asks:")
+        self._screen.show("\n".join(f"  | {one_line(line)}" for line in question.split("\n")), "cyan")
+        return self._screen.ask("> ")
+
+
+def propose(screen: Screen, planning: Planning, earlier: Proposed | None = None) -> Proposed:
+    proposed = planning.propose()
+    screen.end_live()
+    screen.note(f"Planning: {usage_line(proposed.usage)}", "dim")
+    show_proposal(screen, proposed, earlier)
+    return proposed
+
+
+def plan_and_run(
+    project: Path, options: PlanOptions, launch: LaunchOptions, screen: Screen, approve: str | None = None
+) -> Outcome | None:
+    """None if the user cancelled."""
+    with (
+        controlled(screen) as controls,
+        Planning(project, options, launch, controls, TerminalInterviewer(screen)) as planning,
+    ):
+        proposed = propose(screen, planning)
+        while (choice := _choice(screen, proposed, approve)) == "reject":
+            planning.reject(screen.ask("What should change? "))
+            proposed = propose(screen, planning, proposed)
+        if choice == "confirm":
+            return planning.confirm(proposed)
+        planning.cancel()
+    screen.show("Cancelled. Nothing was changed.")
+    return None
+
+
+def _choice(screen: Screen, proposed: Proposed, approve: str | None) -> str:
+    try:
+        return decide(screen, proposed.digest, approve, ("confirm", "reject", "cancel"))
+    except Stop as stop:
+        if stop.code == Exit.USAGE:
+            stop.fix += " Or use `tabilet plan`, then `tabilet run`."
+        raise
+
+
+def chat(project: Path, options: PlanOptions, launch: LaunchOptions, screen: Screen, approve: str | None) -> None:
+    if outcome := plan_and_run(project, options, launch, screen, approve):
+        conclude(screen, outcome)

@@ -1,0 +1,59 @@
+"""`tabilet recover`."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+from ....errors import Exit, Stop
+from ....receipts.plan import digest_of
+from ...api.options import LaunchOptions
+from ...api.stopped import StoppedHorizon, Way
+from ...views.screen import Screen
+from ...views.stop_report import show_stop_report
+from ..console import conclude, confirmed, controlled
+
+WAYS: dict[Way, str] = {
+    "continue": "keep the partial work, adopt any new commits, and go on",
+    "set-aside": "save the partial work under a recovery ref, and start its task anew",
+    "waive": "overrule the open review findings, and close the milestone",
+    "abandon": "save the partial work under a recovery ref, and end the horizon",
+}
+
+
+def recover(
+    project: Path,
+    receipt_id: str | None,
+    chosen: Sequence[str],
+    launch: LaunchOptions,
+    screen: Screen,
+    approve: str | None,
+) -> None:
+    if len(chosen) > 1:
+        raise Stop(Exit.USAGE, f"--{chosen[0]} and --{chosen[1]} exclude each other.", "Choose one.")
+    with controlled(screen) as controls, StoppedHorizon(project, receipt_id, launch, controls) as stopped:
+        report = stopped.report(to_abandon="abandon" in chosen)
+        show_stop_report(screen, stopped.receipt, report)
+        word = chosen[0] if chosen else _ask(screen, [way for way in WAYS if report.can_be_waived or way != "waive"])
+        if not (way := next((way for way in WAYS if way == word), None)):
+            return
+        stopped.check_way(way, report)
+        reason = ""
+        while way == "waive" and not reason:
+            reason = screen.ask(
+                "Why do you overrule these findings? ", "Nothing was changed. Give a reason, then `confirm`."
+            ).strip()
+        screen.show(f"\nThis will {WAYS[way]}.", "bold")
+        if not confirmed(
+            screen, digest_of({"receipt": stopped.receipt.id, "way": way, "shown": ascii(asdict(report))}), approve
+        ):
+            return
+        outcome = stopped.recover(way, report, reason)
+    conclude(screen, outcome)
+
+
+def _ask(screen: Screen, offered: Sequence[Way]) -> str:
+    screen.heading("Ways on")
+    for way in offered:
+        screen.show(f"  {way:<10} {WAYS[way]}")
+    fix = f"Nothing was changed. Choose with {', '.join(f'--{way}' for way in offered)}."
+    return screen.choose("Type one of these, or cancel: ", [*offered, "cancel"], fix)

@@ -1,0 +1,66 @@
+"""The end of `tabilet setup`: the checks are tried, and only what works is kept."""
+
+import math
+from pathlib import Path
+
+from ....errors import Exit, Stop
+from ....receipts.plan import Limits
+from ....receipts.settings import Saved, save_settings
+from ...api.trials import Tried, try_checks
+from ...evidence.telling import result_of_run
+from ...text import one_line, some_of
+from ...views.screen import Screen
+from ...views.words import duration
+from ..console import controlled
+
+# A run beside others, on a busy machine, takes longer than this one did.
+TIME_MARGIN = 3
+
+
+def _as_json(tried: Tried) -> dict[str, object]:
+    counts = tried.run.tests.model_dump() if tried.run.tests else dict.fromkeys(("passed", "failed", "skipped"))
+    return {"argv": tried.check.argv, "status": tried.run.status, **counts, "seconds": tried.run.seconds}
+
+
+def _show(screen: Screen, tried: Tried, *, kept: bool) -> None:
+    line = f"  {one_line(tried.check.name)}: {result_of_run(tried.run)}, in {duration(tried.run.seconds)}"
+    screen.show(line + ("" if kept else ". Left out."), "green" if tried.can_run else "yellow")
+    if not tried.can_run:
+        screen.show("\n".join(f"    | {line}" for line in tried.detail.split("\n")[-15:]), "dim", wrap=False)
+    elif tried.failures:
+        screen.show(f"    Known failures, which will block nothing: {some_of(tried.failures)}")
+    if tried.check.seconds:
+        screen.show(f"    It gets {duration(tried.check.seconds)} for each run.")
+
+
+def try_and_report(project: Path, saved: Saved, engine_socket: str | None, screen: Screen) -> None:
+    trials: list[Tried] = []
+    if saved.checks:
+        screen.heading("Trying the checks on the last commit")
+        with controlled(screen) as controls:
+            trials = try_checks(project, saved, saved.checks, engine_socket, controls)
+    # A guess that fails is a linter which the project does not keep to, or tests that cannot run here.
+    kept = [tried for tried in trials if tried.can_run or tried.check.name in saved.chosen_checks]
+    for tried in trials:
+        needed = math.ceil(tried.run.seconds * TIME_MARGIN)
+        tried.check.seconds = needed if tried.can_run and needed > Limits().max_command_seconds else None
+        _show(screen, tried, kept=tried in kept)
+    saved.checks = [tried.check for tried in kept]
+    save_settings(project, saved)
+    result = {
+        "event": "set_up",
+        "image": saved.image,
+        "checks": {tried.check.name: _as_json(tried) for tried in trials},
+    }
+    tests = [tried for tried in trials if tried.check.name.startswith("test") or tried.run.tests] or trials
+    chosen_but_broken = [tried for tried in kept if not tried.can_run]
+    if broken := chosen_but_broken or (tests if not any(tried.can_run for tried in tests) else []):
+        raise Stop(
+            Exit.SETUP,
+            f"The settings are saved, but these checks cannot run: {some_of([tried.check.name for tried in broken])}.",
+            "Give a command that works with `tabilet setup --check NAME=COMMAND`, or fix the image.",
+            details={"checks": result["checks"]},
+        )
+    screen.show('Saved. Next: tabilet do "REQUEST"', "bold")
+    if screen.as_json:
+        screen.emit(result)

@@ -1,0 +1,1 @@
+"""Checks, their test reports, and the rules that judge them."""

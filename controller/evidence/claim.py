@@ -1,0 +1,96 @@
+"""What is to be proved, and what a proof or its failure holds."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from ...errors import Refusal
+from ...receipts.evidence import CheckRun, OutdatedTest, TestEvidence
+from ...receipts.plan import Check
+from .checker import Job
+from .outcomes import Outcomes
+from .test_edits import TestEdits
+from .trial import Trial
+
+MOST_LISTED = 100
+# A shell's statuses for a program that it could not start.
+NOT_STARTED = (126, 127)
+
+
+@dataclass(frozen=True)
+class Reference:
+    """The run whose outcomes a check must keep, and the tests that commits have declared outdated since."""
+
+    job: Job
+    declared: Sequence[OutdatedTest] = ()
+
+
+@dataclass(frozen=True)
+class Claim:
+    """That these checks hold on `tree`, which was made from the commit `parent`."""
+
+    checks: Sequence[Check]
+    parent: str
+    tree: str
+    # A check that a row has yet to provide has none.
+    references: Mapping[str, Reference]
+    # The test files that must fail without the rest of the change.
+    red_globs: Sequence[str] = ()
+    declared: Sequence[OutdatedTest] = ()
+
+    def green_job(self, check: Check) -> Job:
+        return Job(check, self.tree, self.parent)
+
+    def declared_for(self, check: Check) -> list[OutdatedTest]:
+        return [*self.declared, *(self.references[check.name].declared if check.name in self.references else ())]
+
+    @property
+    def trees(self) -> list[str]:
+        return [self.tree, *(reference.job.tree for reference in self.references.values())]
+
+
+@dataclass
+class Proof:
+    runs: list[CheckRun] = field(default_factory=list)
+    passed: set[str] = field(default_factory=set)
+    red_then_green: list[str] = field(default_factory=list)
+    known_failures: list[str] = field(default_factory=list)
+    flaky: list[str] = field(default_factory=list)
+
+    def evidence(self, declared: Sequence[OutdatedTest]) -> TestEvidence | None:
+        if not declared and all(run.tests is None for run in self.runs):
+            return None
+        lists = {
+            name: list(dict.fromkeys(getattr(self, name))) for name in ("red_then_green", "known_failures", "flaky")
+        }
+        return TestEvidence.model_validate(
+            {name: [test[:300] for test in tests[:MOST_LISTED]] for name, tests in lists.items()}
+            | {"passed": len(self.passed), "outdated": declared}
+            | {"omitted": {name: len(tests) - MOST_LISTED for name, tests in lists.items() if tests[MOST_LISTED:]}}
+        )
+
+
+class CheckFailed(Refusal):
+    def __init__(self, text: str, run: CheckRun, reason: str = "") -> None:
+        super().__init__(text, "check", reason or f"failed the check {run.name}")
+        self.runs = [run]
+
+
+@dataclass
+class Case:
+    """One check within a claim."""
+
+    check: Check
+    job: Job
+    reference: Trial | None
+    declared: Sequence[OutdatedTest]
+    # What has happened to the tests since the reference, which may be several commits back.
+    edits: TestEdits
+    # The runs of a few files that go beside the whole one.
+    red: Job | None = None
+    old_text: Job | None = None
+    repeats: Sequence[Job] = ()
+    after: Outcomes | None = None
+
+    @property
+    def before(self) -> Outcomes:
+        return (self.reference.tests if self.reference else None) or {}

@@ -1,0 +1,20 @@
+// Runs at each start of Node in a check, and joins the test runner if this process is one.
+'use strict';
+const fs = require('fs');
+
+function script() {
+  try {
+    return fs.realpathSync(process.argv[1]);
+  } catch {
+    return '';
+  }
+}
+
+if (process.env.TABILET_REPORTS && require('worker_threads').isMainThread) {
+  const path = script();
+  const mocha = path.match(/^(.*\/mocha)\/(bin\/_?mocha(\.[cm]?js)?|lib\/cli\/cli\.c?js)$/);
+  if (process.execArgv.includes('--test')) require('./node-test.cjs').join();
+  else if (mocha) require('./mocha.cjs').join(mocha[1]);
+  else if (/\/vitest\/(vitest\.mjs|dist\/cli\.m?js)$/.test(path)) require('./jest.cjs').joinVitest();
+  else if (/\/(jest|jest-cli)\/bin\/jest\.js$|\/react-scripts\/scripts\/test\.js$/.test(path)) require('./jest.cjs').joinJest();
+}

@@ -1,0 +1,55 @@
+"""`cargo test`, through its text: stable Rust has no other report."""
+
+import re
+from collections.abc import Iterator
+
+from ..outcomes import FAILED, MESSAGE_CHARS, PASSED, SKIPPED, UNLOADED, Selection, Test
+from .runner import Runner
+
+OUTCOMES = {"ok": PASSED, "FAILED": FAILED, "ignored": SKIPPED}
+_TARGET = re.compile(r"(?m)^ +(?:Running (?:unittests )?(\S+) \(.*/(.+?)-[0-9a-f]+\)|(Doc-tests) (\S+))$")
+# A test's own child process may print between its name and its result.
+_RESULT = re.compile(
+    r"(?ms)^test ([^\n]+?)(?: - should panic| - compile(?: fail)?)? \.\.\. .*?\b(ok$|FAILED$|ignored\b)"
+)
+_MESSAGE = re.compile(r"(?ms)^---- ([^\n]+) stdout ----\n(.*?)(?=^---- |^failures:$)")
+_INLINE_TESTS = re.compile(rb"(?ms)^#\[cfg\((?:all\()?test\b[^\n]*\n(?:#\[[^\n]*\n)*(?:pub\S* )?mod \w+ \{.*?^\}\r?\n?")
+
+
+def _read(data: bytes) -> Iterator[Test]:
+    text = re.sub(r"\x1b\[[\d;]*m|\x1b\(B", "", data.decode(errors="replace"))
+    targets = list(_TARGET.finditer(text))
+    if not targets:
+        raise ValueError("no test was built")
+    for target, end in zip(targets, [*(later.start() for later in targets[1:]), len(text)], strict=True):
+        prefix = f"{target[2] or target[4]} {target[1] or 'doc'}"
+        printed = text[target.end() : end]
+        messages = dict(_MESSAGE.findall(printed))
+        for name, result in _RESULT.findall(printed.partition("\nfailures:\n")[0]):
+            function = re.sub(r" \(line \d+\)$", "", name)
+            message = messages.get(name, "")[:MESSAGE_CHARS]
+            yield Test(f"{prefix} {function}", OUTCOMES[result], f"{prefix} {function}", "", message)
+        if "\ntest result: " not in printed and "\nerror: " in printed:
+            yield Test(prefix, UNLOADED, prefix, "", printed[-MESSAGE_CHARS:])
+
+
+def _variables(selection: Selection) -> dict[str, str]:
+    return {"TABILET_CARGO_FILTERS": " ".join(filter(str.isidentifier, selection.names))}
+
+
+def _names_in(path: str, text: str) -> list[str]:
+    """Nothing, and so everything, where a macro may make tests that have no function in the text."""
+    if not path.endswith(".rs") or re.search(r"(?m)^ {0,4}\w+! *[({\[]", text):
+        return []
+    return re.findall(r"#\[[\w:]*test\b[^\n]*\s*(?:#\[[^\n]*\s*)*(?:pub )?(?:async )?fn (\w+)", text)
+
+
+def _split(path: str, data: bytes) -> tuple[bytes, bytes] | None:
+    if not path.endswith(".rs") or re.search(r"(^|/)tests(/|\.rs$)", path):
+        return None
+    return _INLINE_TESTS.sub(b"", data), b"".join(_INLINE_TESTS.findall(data))
+
+
+RUNNER = Runner(
+    _read, "cargo", programs=("cargo",), script="cargo.sh", variables=_variables, names_in=_names_in, split=_split
+)

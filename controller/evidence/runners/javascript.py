@@ -1,0 +1,25 @@
+"""Mocha and `node --test`, which `hooks/node/` joins; and Jest and Vitest, which share a JSON report."""
+
+import json
+from collections.abc import Iterator
+
+from ....sandbox.files import WORKSPACE
+from ..outcomes import FAILED, MESSAGE_CHARS, PASSED, SKIPPED, UNLOADED, Test
+from .rows import read_rows
+from .runner import Runner
+
+
+def _read_jest(data: bytes) -> Iterator[Test]:
+    for suite in json.loads(data)["testResults"]:
+        file = suite["name"].removeprefix(f"{WORKSPACE}/")
+        cases = suite["assertionResults"]
+        for case in cases:
+            name = " > ".join([file, *filter(None, case["ancestorTitles"]), case["title"]])
+            outcome = case["status"] if case["status"] in (PASSED, FAILED) else SKIPPED
+            yield Test(name, outcome, name, file, "\n".join(case.get("failureMessages") or ())[:MESSAGE_CHARS])
+        if suite["status"] == FAILED and all(case["status"] != FAILED for case in cases):
+            yield Test(file, UNLOADED, file, file, str(suite.get("message"))[:MESSAGE_CHARS])
+
+
+NODE = Runner(read_rows, "node", programs=("node",), script="node.sh")
+JEST = Runner(_read_jest, "jest")

@@ -1,0 +1,28 @@
+"""What the host must know of a test runner."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+
+from ..outcomes import Selection, Test
+
+
+@dataclass(frozen=True)
+class Runner:
+    # Turns one report into tests, or raises ValueError.
+    read: Callable[[bytes], Iterable[Test]]
+    # The suffix of the reports that its hook writes.
+    suffix: str = ""
+    # Where it leaves reports in the tree by itself, in a project with one of these files at its top.
+    report_globs: tuple[str, ...] = ()
+    project_files: tuple[str, ...] = ()
+    # The programs that a script in `hooks/` stands in front of, and that script.
+    programs: tuple[str, ...] = ()
+    script: str = ""
+    # Tells the hook what to run.
+    variables: Callable[[Selection], Mapping[str, str]] = lambda _: {}
+    # The tests in a source file, for a runner that selects by name.
+    names_in: Callable[[str, str], Iterable[str]] = lambda _path, _text: ()
+    # Output that means failed tests, where the hook has made the runner exit 0 despite them.
+    failure_sign: bytes = b""
+    # Splits a source file that holds its own tests into code and tests.
+    split: Callable[[str, bytes], tuple[bytes, bytes] | None] = lambda _path, _data: None

@@ -1,0 +1,57 @@
+"""The tools that one conversation may use, and the checking and running of its calls."""
+
+import json
+from collections.abc import Sequence
+from typing import Generic
+
+from pydantic import BaseModel
+
+from ...errors import Refusal
+from ...receipts.events import Call
+from ...receipts.record import explain
+from ..prompts import notice
+from ..providers.wire import ToolSchema
+from ..text import one_line
+from ..tools import catalogue
+from ..tools.tool import Outcome, Tool
+
+CALL_CHARS = 4 << 20
+
+
+class Toolbox(Generic[Outcome]):
+    def __init__(self, tools: Sequence[Tool[str]], closers: Sequence[Tool[Outcome]]) -> None:
+        self._tools = {tool.name: tool for tool in tools}
+        self.closers = {tool.name: tool for tool in closers}
+        self.schemas = [ToolSchema(*schema) for schema in catalogue.schemas()]
+
+    def _read(self, call: Call) -> tuple[Tool[object], BaseModel]:
+        if not (tool := self._tools.get(call.name) or self.closers.get(call.name)):
+            names = ", ".join([*self._tools, *self.closers])
+            raise Refusal(f"There is no tool {call.name[:100]!r} in your role. Yours are: {names}.")
+        if len(call.arguments) > CALL_CHARS:
+            raise Refusal(f"The call is over the limit of {CALL_CHARS >> 20} MiB. Do it in smaller steps.")
+        try:
+            given = json.loads(call.arguments, object_hook=lambda d: {k: v for k, v in d.items() if v is not None})
+            return tool, tool.arguments.model_validate_json(json.dumps(given))
+        except (ValueError, RecursionError) as error:
+            text = f"The arguments of {call.name} are not the JSON object that it takes: {explain(error)}."
+            raise Refusal(text, "call", f"gave {call.name} bad arguments") from error
+
+    def describe(self, call: Call) -> tuple[str, str]:
+        """A line for the user, and a digest of what the call will change."""
+        tool, arguments = self._read(call)
+        subject = next((value for _, value in arguments if isinstance(value, str)), "")
+        return one_line(subject[:1000], 300), tool.state_digest(arguments) if tool.state_digest else ""
+
+    def call(self, call: Call) -> str:
+        return self._tools[call.name].handler(self._read(call)[1]) or "(empty)"
+
+    def close(self, call: Call) -> Outcome:
+        return self.closers[call.name].handler(self._read(call)[1])
+
+    def after_interruption(self, call: Call, state_before: str) -> str:
+        """The result of a call that a stop cut short, or "" if it can simply run again."""
+        tool, arguments = self._read(call)
+        if not tool.repeatable:
+            return notice("unknown_outcome")
+        return "Done." if tool.state_digest and tool.state_digest(arguments) != state_before else ""

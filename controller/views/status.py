@@ -1,0 +1,38 @@
+"""`tabilet status` on a terminal."""
+
+from typing import Any
+
+from ..text import one_line
+from .screen import Screen
+
+RECEIPTS_SHOWN = 5
+
+
+def show_status(screen: Screen, found: dict[str, Any]) -> None:
+    screen.show(f"{found['project']} on {found['branch'] or 'no branch'} at {(found['head'] or 'no commit')[:10]}")
+    if found["milestones"]:
+        screen.heading("Milestones")
+    for milestone in found["milestones"]:
+        counts = [f"{count} {state.replace('_', ' ')}" for state, count in milestone["rows"].items() if count]
+        review = milestone["review"]
+        if review["gate"]:
+            counts.append(f"review {review['gate']} ({review['iterations']})")
+        screen.show(f"  {milestone['id']} {one_line(milestone['title'], 32):<32}  {', '.join(counts) or 'no rows'}")
+    unreadable = [f"{e['file']}: {e['error']}. {e['fix']}" for e in found["receipt_errors"]]
+    listed = {
+        "In progress": [f"{place['milestone']}/{place['item']}" for place in found["in_progress"]],
+        "Blocked": [f"{place['milestone']}/{place['item']}" for place in found["blocked"]],
+        "Problems": found["state_problems"] + unreadable,
+    }
+    for title, lines in listed.items():
+        if lines:
+            screen.heading(title)
+            screen.show("\n".join(f"  {one_line(line)}" for line in lines), "" if title == "In progress" else "yellow")
+    if receipts := found["receipt"]:
+        screen.heading("Horizons")
+    for receipt in (r for n, r in enumerate(receipts) if r["next"] or n >= len(receipts) - RECEIPTS_SHOWN):
+        title = one_line(receipt["title"], 44)
+        screen.show(f"  {receipt['id'][:8]} {receipt['approved_at'][:10]} {receipt['state']:<12} {title}")
+        if receipt["next"]:
+            screen.show(f"    {one_line(receipt['reason'], 300)}", "yellow")
+            screen.show(f"    Next: {receipt['next']}", "bold", wrap=False)

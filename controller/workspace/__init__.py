@@ -1,0 +1,1 @@
+"""A working copy with its containers."""

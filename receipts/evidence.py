@@ -1,0 +1,59 @@
+"""What the host saw when it ran checks. Each test's outcome is kept with the saved output, not here."""
+
+from typing import Literal
+
+from .record import Stored, Text
+
+Phase = Literal["baseline", "prepare", "red", "green", "old_tests", "repeat"]
+
+
+class TestCounts(Stored):
+    passed: int = 0
+    failed: int = 0
+    skipped: int = 0
+
+
+class CheckRun(Stored):
+    """The engine's exit status for one command on one tree, and what its test report held."""
+
+    name: str
+    argv: list[str]
+    phase: Phase
+    tree: str
+    # A digest of the image, mounts and command.
+    setting: str
+    status: int
+    cause: Text = ""
+    seconds: float
+    output_id: str
+    # None where the check gave no report.
+    tests: TestCounts | None = None
+    outcomes_id: str = ""
+    # How many tests failed in this run and passed in the one before it. They are counted as passed.
+    flaky: int = 0
+    cut_short: bool = False
+    # True where only a few test files ran.
+    partial: bool = False
+
+    @property
+    def passed(self) -> bool:
+        return self.status == 0
+
+
+class OutdatedTest(Stored):
+    test: Text
+    why: Text
+
+
+class TestEvidence(Stored):
+    """A commit's tests beside its parent's. The lists are cut where they are long, and `omitted` says by how much."""
+
+    passed: int = 0
+    red_then_green: list[Text] = []
+    outdated: list[OutdatedTest] = []
+    known_failures: list[Text] = []
+    flaky: list[Text] = []
+    omitted: dict[str, int] = {}
+
+    def count(self, name: Literal["red_then_green", "known_failures", "flaky"]) -> int:
+        return len(getattr(self, name)) + self.omitted.get(name, 0)

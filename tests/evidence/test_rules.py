@@ -1,0 +1,147 @@
+"""The comparison of outcomes, and reports as untrusted input."""
+
+import os
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tabilet.controller.evidence import outcomes, reports, rules
+from tabilet.controller.evidence.red import scripts_of
+from tabilet.controller.evidence.runners import RUNNERS, ctest
+from tabilet.receipts.plan import Check
+from tabilet.sandbox.mirror import Mirror
+
+
+def run_of(text):
+    """`a[1]:p` is the case 1 of the function a, which passed."""
+    words = {"p": "passed", "f": "failed", "s": "skipped", "u": "unloaded"}
+    pairs = (entry.split(":") for entry in text.split())
+    return outcomes.by_id(outcomes.Test(name, words[letter], name.partition("[")[0], "t.py") for name, letter in pairs)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "edited", "failing", "known", "silenced"),
+    [
+        ("a:p b:f c:s", "a:p b:f c:s", [], "", "b", ""),
+        ("a:p c:s", "a:f c:f d:f t:u", [], "a c d t", "", ""),
+        ("a:p b:p c:f", "a:s", [], "", "", "a b"),
+        ("a[1]:p a[2]:p", "a[3]:p", ["t.py"], "", "", ""),
+        ("a[1]:p a[2]:p", "a[1]:p a[2]:s", ["t.py"], "", "", "a[2]"),
+        ("a[0x1]:f", "a[0x2]:f a[0x3]:f", [], "a[0x3]", "a[0x2]", ""),
+        ("a[1]:f a[2]:p", "a[1]:f a[2]:f", [], "a[2]", "a[1]", ""),
+        ("at-noon:p", "at-one:p", [], "", "", ""),
+        ("at-noon:p", "at-one:p", ["t.py"], "", "", "at-noon"),
+        ("at-noon:p", "at-one:p", None, "", "", "at-noon"),
+        ("a:p a:p", "a:p a:f", [], "a #2", "", ""),
+    ],
+)
+def test_outcomes_are_compared_test_by_test(before, after, edited, failing, known, silenced):
+    found = rules.compare(run_of(before), run_of(after), edited)
+    lists = (found.failing, found.known_failures, found.silenced)
+    assert [" ".join(test.id for test in tests) for tests in lists] == [failing, known, silenced]
+
+
+def read(tmp_path, data, runner=ctest.RUNNER):
+    (tmp_path / "report").write_bytes(data)
+    return reports.read_reports({tmp_path / "report": runner})
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "latin-1"])
+def test_junit_as_tools_write_it(tmp_path, encoding):
+    declared = {"utf-8-sig": "utf-8"}.get(encoding, encoding).replace("latin-1", "iso-8859-1")
+    text = f"""<?xml version="1.0" encoding="{declared}"?>\r\n<testsuites><testsuite><testsuite>
+      <testcase classname="c" name="café[1]"><system-out>x</system-out></testcase></testsuite>
+      <testcase name="b"><error message="boom">trace</error></testcase>
+      <testcase name="s"><skipped/></testcase><testcase name="d" status="disabled"/></testsuite></testsuites>"""
+    found = read(tmp_path, text.encode(encoding))
+    assert [(test.id, test.outcome) for test in found.values()] == [
+        ("c.café[1]", "passed"),
+        ("b", "failed"),
+        ("s", "skipped"),
+        ("d", "skipped"),
+    ]
+    assert (found["c.café[1]"].function, found["b"].message) == ("c.café", "boom\ntrace")
+
+
+def test_a_report_can_neither_read_the_host_nor_exhaust_it(tmp_path, monkeypatch):
+    (tmp_path / "secret").write_text("private words")
+    entity = f'<!DOCTYPE t [<!ENTITY e SYSTEM "file://{tmp_path}/secret">]><testsuite><testcase name="a"><failure>&e;</failure></testcase></testsuite>'
+    assert "private" not in str(read(tmp_path, entity.encode()))
+    laughs = "".join(f'<!ENTITY e{n + 1} "{f"&e{n};" * 10}">' for n in range(12))
+    with pytest.raises(ValueError, match="well-formed"):
+        read(
+            tmp_path,
+            f'<!DOCTYPE t [<!ENTITY e0 "ha">{laughs}]><testsuite><testcase name="&e12;"/></testsuite>'.encode(),
+        )
+    (tmp_path / "link").symlink_to("secret")
+    os.mkfifo(tmp_path / "pipe")
+    monkeypatch.setattr(reports, "REPORT_BYTES", 5)
+    for name in ("link", "pipe", "secret"):
+        with pytest.raises(ValueError, match="not a plain file, or"):
+            reports.read_reports({tmp_path / name: ctest.RUNNER})
+
+
+PIECES = [
+    '{"Action":"pass"',
+    ',"Test":[]',
+    ',"Package":5',
+    ',"Output":7',
+    "}",
+    "\n",
+    "[",
+    "]",
+    '"a",',
+    '"passed",',
+    '""',
+    "null",
+]
+PIECES += [
+    '{"testResults":[{"name":"a","assertionResults":',
+    "  Running a (b/c-1)\n",
+    "test a ... ok\n",
+    "<testsuite>",
+    "<testcase/>",
+]
+
+
+@given(st.lists(st.sampled_from(PIECES), max_size=12), st.sampled_from(RUNNERS))
+def test_any_report_gives_tests_or_a_reason(tmp_path_factory, pieces, runner):
+    try:
+        found = read(tmp_path_factory.getbasetemp(), "".join(pieces).encode(), runner)
+    except ValueError as error:
+        found = {} if str(error) else None
+    assert outcomes.load(outcomes.dump(found)) == found
+
+
+def test_a_mirror_undoes_whatever_a_command_did_and_copies_nothing_else(tmp_path):
+    source, target = tmp_path / "source", tmp_path / "target"
+    for folder in (source / "a/b", source / "c", target):
+        folder.mkdir(parents=True)
+    for name in ("a/b/kept", "a/edited", "c/gone"):
+        (source / name).write_text("old")
+    (source / "link").symlink_to("a")
+    mirror = Mirror(target)
+    mirror.restore(source)
+    kept, edited = (target / "a/b/kept").stat(), (target / "a/edited").stat()
+    while (target / "a/edited").stat().st_ctime_ns == edited.st_ctime_ns:
+        (target / "a/edited").write_text("new")
+        os.utime(target / "a/edited", ns=(edited.st_atime_ns, edited.st_mtime_ns))
+    (target / "c").rename(target / "planted")
+    (target / "c").symlink_to(tmp_path)
+    mirror.restore(source)
+    names = sorted(path.relative_to(target).as_posix() for path in target.rglob("*"))
+    assert names == ["a", "a/b", "a/b/kept", "a/edited", "c", "c/gone", "link"]
+    assert ((target / "a/edited").read_text(), (target / "a/b/kept").stat().st_ctime_ns) == ("old", kept.st_ctime_ns)
+
+
+@pytest.mark.parametrize(
+    ("argv", "scripts"),
+    [
+        (["python3", "-u", "./check.py", "calc.py"], ["check.py"]),
+        (["sh", "-c", "CI=1 bash tools/a.sh && test -f one.py"], ["tools/a.sh", "test"]),
+        (["./run"], ["run"]),
+    ],
+)
+def test_only_what_a_check_runs_counts_as_its_script(argv, scripts):
+    assert scripts_of(Check(name="unit", argv=argv)) == scripts
