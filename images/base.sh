@@ -11,7 +11,7 @@ if docker image inspect "$image" >/dev/null 2>&1; then
 fi
 if [ -z "${TABILET_NO_PULL:-}" ]; then
     echo "Image: pulling $pulled."
-    if timeout 600 docker pull -q "$pulled"; then
+    if $(command -v timeout >/dev/null && echo timeout 600) docker pull -q "$pulled"; then
         exec docker tag "$pulled" "$image"
     fi
 fi

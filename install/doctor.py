@@ -13,10 +13,12 @@ from ..receipts.state import make_private, state_folder
 from ..sandbox.disk import FLOOR_BYTES
 from ..sandbox.engine import Engine, Image
 from ..sandbox.git import git_version
-from ..sandbox.probe import empty_pool, probe_sandbox
+from ..sandbox.probe import empty_pool, probe_fresh_writes, probe_sandbox
 from ..sandbox.repository import Repository
 from .bundles import verify_bundles
-from .image_build import is_outdated
+from .recipe import MANIFESTS_LABEL, OUTDATED, is_outdated
+from .sandboxes import as_granted, pinned_content
+from .stacks.committed import Committed
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,8 @@ def _repository(project: Path) -> str:
     repository.check_shape()
     repository.check_ready(allow_dirty=True)
     saved_shares(repository, load_settings(project))
+    with tempfile.TemporaryDirectory() as nowhere:
+        pinned_content(repository, repository.git, repository.git.resolve("HEAD"), Path(nowhere))
     return f"on {repository.branch()}, committing as {repository.user}"
 
 
@@ -79,8 +83,10 @@ class _Containers(ExitStack):
         if not self._engine:
             raise Stop(Exit.SETUP, "Not checked.", "Fix the engine first.")
         self._image = self._engine.image(name)
-        if is_outdated(self._image, project):
-            raise Stop(Exit.SETUP, f"The manifests have changed since {name} was built.", "Run `tabilet image build`.")
+        as_granted(self._engine, load_settings(project).sandbox)
+        git = Repository(project).git if MANIFESTS_LABEL in self._image.labels else None
+        if git and is_outdated(self._image, Committed(git, git.resolve("HEAD"))):
+            raise Stop(Exit.SETUP, OUTDATED, "Run `tabilet image build`.")
         return f"{name} is {self._image.id[:19]}"
 
     def sandbox(self) -> str:
@@ -88,6 +94,8 @@ class _Containers(ExitStack):
             raise Stop(Exit.SETUP, "Not checked.", "Fix the engine and the image first.")
         with empty_pool(self._engine, self._image, make_private(state_folder())) as pool:
             probe_sandbox(pool)
+            if self._engine.is_virtual:
+                probe_fresh_writes(pool)
         return "a real container ran, with your ownership and its limits"
 
 

@@ -1,106 +1,23 @@
-"""Builds an image that holds a project's dependencies. The build sees the manifests and nothing else."""
+"""Has the engine build or pull an image."""
 
-import hashlib
 import io
+import os
 import re
+import shutil
+import subprocess
 import tarfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
-from pathlib import Path
 
 import docker.errors
 from docker.credentials.errors import StoreError
 
 from ..errors import Exit, Stop
-from ..receipts.state import project_key
 from ..sandbox.engine import Engine, Image
-from .requirements import Requirements
-from .stacks import STACKS, detect_stack, manifests
+from .recipe import HELPERS, Recipe
 
-TEMPLATES = Path(__file__).parents[1] / "images"
-RECIPE_LABEL, MANIFESTS_LABEL = "tabilet.recipe", "tabilet.manifests"
-
-
-@dataclass(frozen=True)
-class Recipe:
-    tag: str
-    dockerfile: str
-    base: str | None
-    arguments: dict[str, str]
-    context: dict[str, bytes]
-    labels: dict[str, str]
-    installs: list[str]
-    left_out: list[str]
-
-
-def tag_for(project: Path) -> str:
-    name = "-".join(re.findall("[a-z0-9]+", project.name.lower()[:40])) or "project"
-    return f"tabilet-{name}:{project_key(project)[:8]}"
-
-
-def _digest(*parts: object) -> str:
-    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:32]
-
-
-def _manifests_label(project: Path, stack: str) -> str:
-    """What the project's dependencies are now. For Python, a change to a tool's settings does not count."""
-    found = manifests(project, stack)
-    return f"{stack}:{_digest(Requirements(project, found).context if stack == 'python' else found)}"
-
-
-def is_outdated(image: Image, project: Path) -> bool:
-    stack = (label := image.labels.get(MANIFESTS_LABEL, "")).partition(":")[0]
-    try:
-        return stack in STACKS and label != _manifests_label(project, stack)
-    except Stop:  # a manifest that no longer parses has certainly changed
-        return True
-
-
-def _read(path: Path, flag: str) -> bytes:
-    try:
-        return path.read_bytes()
-    except OSError as error:
-        raise Stop(Exit.USAGE, f"{path} cannot be read: {error.strerror}.", f"Check {flag}.") from error
-
-
-def make_recipe(
-    project: Path, stack: str | None, dockerfile: Path | None, base: str | None, ca_bundle: Path | None
-) -> Recipe:
-    stack = stack or detect_stack(project)
-    if stack not in STACKS and (stack or not dockerfile):
-        cause = f"There is no template for {stack}." if stack else "The project's stack is not recognised."
-        raise Stop(
-            Exit.USAGE,
-            cause,
-            f"Pass `--stack` with one of {', '.join(STACKS)}, or `--dockerfile FILE`, or use an `--image` of your own.",
-        )
-    context, arguments = manifests(project, stack) if stack else {}, {}
-    labels = {MANIFESTS_LABEL: _manifests_label(project, stack) if stack else ""}
-    installs, left_out = list[str](), list[str]()
-    if dockerfile:
-        text = _read(dockerfile, "--dockerfile").decode("utf-8-sig", errors="replace")
-    else:
-        text, base = (TEMPLATES / f"{stack}.Dockerfile").read_text(), base or STACKS[stack or ""][0]
-        if stack == "python":
-            needs = Requirements(project, context)
-            if needs.has_own_index:
-                cause = "The project uses a package index of its own, and the template knows only the public one."
-                raise Stop(Exit.USAGE, cause, "Pass `--dockerfile FILE`, or use an `--image` of your own.")
-            arguments["PROJECT"], context, installs, left_out = needs.name, needs.context, needs.wanted, needs.left_out
-        context["tabilet-prepare.sh"] = (TEMPLATES / "prepare.sh").read_bytes()
-    if ca_bundle:
-        context["tabilet-ca.crt"] = _read(ca_bundle, "--ca-bundle")
-    arguments |= {"BASE": base} if base else {}
-    labels[RECIPE_LABEL] = _digest(text, arguments, context, labels)
-    return Recipe(tag_for(project), text, base, arguments, context, labels, installs, left_out)
-
-
-def is_built(engine: Engine, recipe: Recipe) -> bool:
-    built, base = engine.find_image(recipe.tag), recipe.base and engine.find_image(recipe.base)
-    if not built or (base and built.layers[: len(base.layers)] != base.layers):
-        return False
-    return built.labels.get(RECIPE_LABEL) == recipe.labels[RECIPE_LABEL]
+DOWNLOAD_ADVICE = "If a download failed, try `--network host`, `--ca-bundle FILE`, or a local image as `--base`."
+NEEDS_BUILDKIT = re.compile(r"(?mi)^#\s*syntax|^\s*(RUN|COPY|ADD)\s.*(--(mount|chmod|link|network)\b|<<)")
 
 
 def _archive(files: Mapping[str, bytes]) -> io.BytesIO:
@@ -109,6 +26,7 @@ def _archive(files: Mapping[str, bytes]) -> io.BytesIO:
         for name, data in files.items():
             entry = tarfile.TarInfo(name)
             entry.size = len(data)
+            entry.mode = 0o755 if data.startswith(b"#!") else 0o644
             archive.addfile(entry, io.BytesIO(data))
     buffer.seek(0)
     return buffer
@@ -123,28 +41,47 @@ def _registry_credentials() -> Iterator[None]:
         raise Stop(Exit.SETUP, f"Docker's credential helper failed: {error}.", fix) from error
 
 
-def build(engine: Engine, recipe: Recipe, network: str | None, say: Callable[[str], None]) -> Image:
+def build(engine: Engine, recipe: Recipe, labels: Mapping[str, str], say: Callable[[str], None]) -> Image:
+    """The image gets no tag, so a failure leaves the project's own as it was."""
+    labelled = f"{recipe.dockerfile}\nLABEL {' '.join(f'{name}={value!r}' for name, value in labels.items())}\n"
+    context = _archive(recipe.context | {"Dockerfile": labelled.encode()})
+    arguments = {"BASE": recipe.base} if recipe.own_dockerfile and recipe.base else {}
+    if NEEDS_BUILDKIT.search(recipe.own_dockerfile) and shutil.which("docker"):
+        return _build_with_cli(engine, context, arguments, recipe.choices.network)
+    built = ""
     with engine.answering(), _registry_credentials():
         steps = engine.api.build(
-            fileobj=_archive(recipe.context | {"Dockerfile": recipe.dockerfile.encode()}),
+            fileobj=context,
             custom_context=True,
-            tag=recipe.tag,
-            buildargs=recipe.arguments,
-            labels=recipe.labels,
-            network_mode=network,
+            buildargs=arguments,
+            network_mode=recipe.choices.network or None,
             rm=True,
             forcerm=True,
             decode=True,
         )
         for step in steps:
             if "error" in step:
-                fix = "If a download failed, try `--network host`, `--ca-bundle FILE`, or a local image as `--base`."
                 cause = re.sub(r"^The command '.*' returned", "a step above returned", step["error"])
-                raise Stop(Exit.SETUP, f"The build failed: {cause}", fix)
+                raise Stop(Exit.SETUP, f"The build failed: {cause}", DOWNLOAD_ADVICE)
+            built = step.get("aux", {}).get("ID", built)
             line = re.sub(r"\x1b\[\d*m", "", step.get("stream", "")).rstrip()
-            if line and not line.startswith((" --->", "Removing intermediate")):
+            if line and not line.startswith((" --->", "Removing intermediate", "Step ", "Successfully built")):
                 say(line)
-    return engine.image(recipe.tag)
+    return engine.image(built)
+
+
+def _build_with_cli(engine: Engine, context: io.BytesIO, arguments: Mapping[str, str], network: str) -> Image:
+    """The engine's API has only the older builder."""
+    flags = [f"--network={network or 'default'}", *(f"--build-arg={name}={value}" for name, value in arguments.items())]
+    done = subprocess.run(
+        ["docker", f"--host=unix://{engine.socket}", "build", "--quiet", *flags, "-"],
+        input=context.getvalue(),
+        capture_output=True,
+        env=os.environ | {"DOCKER_BUILDKIT": "1"},
+    )
+    if done.returncode:
+        raise Stop(Exit.SETUP, f"The build failed:\n{done.stderr[-3000:].decode(errors='replace')}", DOWNLOAD_ADVICE)
+    return engine.image(done.stdout.decode().strip())
 
 
 def pull(engine: Engine, name: str) -> Image:
@@ -152,9 +89,7 @@ def pull(engine: Engine, name: str) -> Image:
         with _registry_credentials():
             engine.api.pull(name)
     except (docker.errors.DockerException, OSError) as error:
-        fix = (
-            f"Name a local image with `--image`, or build the base image with `sh {(TEMPLATES / 'base.sh').resolve()}`."
-        )
+        fix = f"Name a local image with `--image`, or build the base image with `sh {(HELPERS / 'base.sh').resolve()}`."
         raise Stop(
             Exit.SETUP, f"The image {name} cannot be pulled: {getattr(error, 'explanation', error)}", fix
         ) from error

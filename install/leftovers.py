@@ -14,7 +14,7 @@ from ..sandbox.owner import is_dead
 
 PLANNING_OWNER = "planning-owner"
 # Horizons of format 1 have `red` and `red.index`.
-COPIES = ("work", "checks", "seeds", "caches", "frames", "etc", "reserve", "red", "red.index")
+COPIES = ("work", "checks", "seeds", "caches", "frames", "etc", "layers", "modules", "reserve", "red", "red.index")
 KEPT_FOR_A_WHILE = ("output", "documents", "quarantine", "report.html")
 
 

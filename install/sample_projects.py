@@ -8,7 +8,7 @@ from typing import Any
 from ..sandbox.engine import Engine
 from ..sandbox.git import Git
 from .image_build import pull
-from .stacks import STACKS
+from .stacks.python import DEFAULT_BASE
 
 BASE_IMAGE = "tabilet-base:1"
 
@@ -32,7 +32,7 @@ def create_project(root: Path, files: Mapping[str, str]) -> Path:
 
 def sample_image(chosen: str | None, engine_socket: str | None, say: Callable[[str], None], *, may_pull: bool) -> str:
     """An image with Python: the chosen one, a local one, or a pulled one."""
-    engine, python = Engine(engine_socket), STACKS["python"][0]
+    engine, python = Engine(engine_socket), DEFAULT_BASE
     candidates = [chosen] if chosen else [BASE_IMAGE, python]
     if local := next((name for name in candidates if engine.find_image(name)), None):
         return local

@@ -2,10 +2,11 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Iterator
 from typing import Annotated, Literal
 
-from pydantic import Field, ValidationError
+from pydantic import Field, ValidationError, field_validator
 
 from .formats import Document, NewerFormat
 from .ids import RowId
@@ -44,6 +45,55 @@ class Check(Record):
     report: str = ""
     cwd: str = ""
     seconds: Count | None = None
+
+
+class Dependency(Record):
+    """A package in a registry. Neither part can name a path, an address or an option."""
+
+    name: str = Field(max_length=214, pattern=r"^@?\w[\w.-]*(/[\w.~-]+)*(\[[\w,-]+\])?$")
+    version: str = Field("", max_length=100, pattern=r"^([<>=!~^]* ?v?\d[\w.*+-]*(, ?| )?)*$")
+    dev: bool = False
+
+    @field_validator("name")
+    @classmethod
+    def _is_no_file(cls, name: str) -> str:
+        if ".." in name or name.endswith((".whl", ".tgz", ".gz", ".zip", ".tar", ".git")):
+            raise ValueError("give a package's name in its registry")
+        return name
+
+    def __str__(self) -> str:
+        return " ".join(filter(None, (self.name, self.version, "(for development)" if self.dev else "")))
+
+    @property
+    def spec(self) -> str:
+        """As `amend --add-dependency` takes it."""
+        return f"{'dev:' if self.dev else ''}{self.name}{'@' if self.version else ''}{self.version}"
+
+    @classmethod
+    def parse(cls, spec: str) -> "Dependency":
+        found = re.fullmatch(r"(?s)(dev:)?(@?[^@<>=!~^ ]*)[@ ]?(.*)", spec.strip())
+        assert found, "the pattern matches anything"
+        return cls(name=found[2], version=found[3], dev=bool(found[1]))
+
+
+class Service(Record):
+    name: str = Field(pattern=r"^[A-Za-z0-9][\w.-]*$")
+    image: str
+    image_id: str = ""
+    command: list[Word] = []
+    environment: dict[str, Word] = {}
+    ports: list[int] = []
+    health: list[Word] = []
+
+
+class SandboxTerms(Record):
+    """What the user has chosen for every container."""
+
+    env: dict[str, Word] = {}
+    services: list[Service] = []
+    cpus: Count = 4
+    memory_gib: Count = 8
+    processes: Count = 512
 
 
 class PlannedRow(Record):
@@ -88,6 +138,7 @@ class Proposal(Record):
     caches: list[Name] = []
     external_actions: list[Name] = []
     limits: dict[str, Count] = {}
+    dependencies: list[Dependency] = []
 
     def check(self, name: str) -> Check:
         return next(check for check in self.checks if check.name == name)
@@ -135,6 +186,7 @@ class Plan(Record):
     answers: list[str] = []
     # For each file, the definitions that the planner looked at.
     focus: dict[str, list[str]] = {}
+    sandbox: SandboxTerms = SandboxTerms()
 
     @property
     def keeps_bank_private(self) -> bool:

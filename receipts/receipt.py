@@ -10,13 +10,13 @@ from pydantic import AwareDatetime, Field
 from .evidence import CheckRun, TestEvidence
 from .formats import Document
 from .ids import ConversationId, RowId
-from .plan import Plan, digest_of, read_plan
+from .plan import Dependency, Plan, digest_of, read_plan
 from .record import Stored, Text
 from .usage import Usage
 
 State = Literal["approved", "running", "paused", "needs_review", "completed", "abandoned"]
 WaitsFor = Literal["", "baseline", "evidence", "actions", "blocked"]
-CommitKind = Literal["plan", "row", "blocked", "gate", "fix", "close"]
+CommitKind = Literal["plan", "dependencies", "row", "blocked", "gate", "fix", "close"]
 Severity = Literal["P0", "P1", "P2", "P3"]
 
 
@@ -61,6 +61,9 @@ class Commit(Stored):
     external_actions: list[Text] = []
     # Files within the scope that Git ignores, and that are therefore in no commit.
     left_out: list[Text] = []
+    # The packages that it adds, and the image that holds them.
+    dependencies: list[Dependency] = []
+    image_id: str = ""
 
     @property
     def subject(self) -> str:
@@ -139,6 +142,7 @@ class MilestoneProgress(Stored):
 class BlockedRow(Stored):
     row: RowId
     reason: Text
+    dependencies: list[Dependency] = []
 
 
 class Receipt(Stored):
@@ -174,10 +178,21 @@ class Receipt(Stored):
     evidence: list[HumanEvidence] = []
     amendments: list[Amendment] = []
     recovery_refs: list[str] = []
+    added_dependencies: list[Dependency] = []
+    # The approved image, extended with those.
+    extended_image_id: str = ""
 
     @cached_property
     def plan(self) -> Plan:
         return read_plan(self.approved)
+
+    @property
+    def image_id(self) -> str:
+        return self.extended_image_id or self.plan.image_id
+
+    @property
+    def dependencies_due(self) -> list[Dependency]:
+        return [wanted for wanted in self.plan.proposal.dependencies if wanted not in self.added_dependencies]
 
     @property
     def open(self) -> bool:
@@ -219,5 +234,7 @@ class Receipt(Stored):
     def amend(self, plan: Plan, change: str) -> None:
         """Take a changed plan that the user has confirmed."""
         approved = plan.document()
+        if plan.image_id != self.plan.image_id:
+            self.extended_image_id = ""
         vars(self).update(approved=approved, digest=digest_of(approved), plan=plan, verified_head=None)
         self.amendments.append(Amendment(change=change, digest=self.digest))

@@ -8,9 +8,9 @@ from pydantic import Field
 
 from ..errors import Exit, Stop
 from .formats import Document, Migration, NewerFormat, migrated
-from .plan import Check
+from .plan import Check, SandboxTerms
 from .record import Stored, explain
-from .state import project_folder, write_private
+from .state import repository_folder, write_private
 
 
 class Saved(Stored):
@@ -25,6 +25,7 @@ class Saved(Stored):
     chosen_checks: list[str] = []
     shares: list[str] = []
     build: dict[str, str] = {}
+    sandbox: SandboxTerms = SandboxTerms()
 
     def remember(self, checks: list[Check]) -> None:
         by_name = {check.name: check for check in [*self.checks, *checks]}
@@ -40,7 +41,7 @@ MIGRATIONS: list[Migration] = [_settings_2]
 
 
 def settings_path(project: Path) -> Path:
-    return project_folder(project) / "settings.json"
+    return repository_folder(project) / "settings.json"
 
 
 def load_settings(project: Path) -> Saved:

@@ -19,6 +19,24 @@ def project_folder(project: Path) -> Path:
     return state_folder() / "projects" / project_key(project)
 
 
+def repository_home(project: Path) -> Path:
+    """The one path that all worktrees of a repository share: its main checkout, or its bare Git folder."""
+    try:
+        git_dir = project / os.fsdecode((project / ".git").read_bytes()).removeprefix("gitdir:").strip()
+        common = (git_dir / os.fsdecode((git_dir / "commondir").read_bytes()).strip()).resolve()
+    except OSError:
+        return project
+    return common.parent if common.name == ".git" else common
+
+
+def repository_folder(project: Path) -> Path:
+    return project_folder(repository_home(project))
+
+
+def installed_folder(key: str) -> Path:
+    return state_folder() / "installed" / os.path.basename(key)
+
+
 def horizon_folder(receipt_id: str) -> Path:
     return state_folder() / "horizons" / receipt_id
 

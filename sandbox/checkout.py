@@ -13,6 +13,7 @@ from pathlib import Path
 from ..errors import Refusal
 from .git import Git, nul_joined
 from .hazards import Scan, remove, scan, unfit_to_stage
+from .installed import Installed
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,26 @@ class Checkout:
         self.git = Git(root, git_dir, settings={"checkout.workers": "0"}).using(GIT_INDEX_FILE=str(index))
         self.staged = self.git.using(GIT_INDEX_FILE=f"{index}.staged")
         self.mount_points: Sequence[str] = ()
+        self.installed: Installed | None = None
         self._mount_inodes: dict[str, int] = {}
+
+    def furnish(self, mount_points: Sequence[str], installed: Installed | None) -> None:
+        """Say what besides the tree belongs here. `restore_mount_points` puts it in place."""
+        self.mount_points = mount_points
+        self.installed = installed
+        rules = self.index.parent / "info/exclude"
+        names = [*installed.mounted, *installed.copied] if installed else []
+        known = os.fsdecode(rules.read_bytes()).splitlines() if rules.exists() else []
+        if new := [rule for name in names if (rule := "/" + re.sub(r"([\\*?\[ ])", r"\\\1", name)) not in known]:
+            rules.write_bytes(os.fsencode("\n".join([*known, *new, ""])))
+
+    def strays(self) -> list[str]:
+        """The outermost files and folders that the index lacks, ignored or not."""
+        self.survey_by_force()
+        return [
+            name.removesuffix("/")
+            for name in self.git.fields("ls-files", "-z", "-o", "--directory", "--no-empty-directory")
+        ]
 
     def survey(self) -> Survey:
         found = scan(self.root)
@@ -170,6 +190,8 @@ class Checkout:
             moved |= not path.is_dir() or self._mount_inodes.get(name) != path.stat().st_ino
             path.mkdir(parents=True, exist_ok=True)
             self._mount_inodes[name] = path.stat().st_ino
+        if self.installed:
+            self.installed.copy_into(self.root)
         return moved
 
 

@@ -18,7 +18,7 @@ from ..errors import Exit, Stop, interrupted
 from .capture import Capture
 from .disk import DiskGuard
 from .engine import Engine
-from .spec import FILE_BYTES, MEMORY_BYTES, PROCESSES
+from .spec import FILE_BYTES
 
 OUTPUT_BYTES = 256 << 20
 POLL_SECONDS = 0.05
@@ -41,19 +41,20 @@ def _command_line(token: str, argv: Sequence[str]) -> bytes:
     return (shlex.join([token, *argv]).replace("\n", "'\"$nl\"'") + "\n").encode()
 
 
-def _limit_met(status: int, tail: bytes) -> str:
+def _limit_met(status: int, tail: bytes, limits: dict[str, Any]) -> str:
     if status == KILLED:  # not every engine says when it was for memory
-        return f"it was killed, perhaps at the memory limit of {MEMORY_BYTES >> 30} GiB"
+        return f"it was killed, perhaps at the memory limit of {limits['Memory'] >> 30} GiB"
     if status == FILE_TOO_LARGE or b"File size limit exceeded" in tail or b"File too large" in tail:
         return f"a file reached the size limit of {FILE_BYTES >> 30} GiB"
     if any(sign in tail for sign in (b"Cannot fork", b"can't fork", b"Resource temporarily unavailable")):
-        return f"it may have reached the limit of {PROCESSES} processes and threads"
+        return f"it may have reached the limit of {limits['PidsLimit']} processes and threads"
     return ""
 
 
 class Container:
     def __init__(self, engine: Engine, spec: dict[str, Any]) -> None:
         self._engine = engine
+        self._limits = spec["HostConfig"]
         self._status: int | None = None
         with engine.answering():
             created = engine.api.create_container_from_config(spec)
@@ -102,11 +103,17 @@ class Container:
         elif verified or status == KILLED or b"Killed" in output[-4096:]:
             status = self.stop()
             if self._ran_out_of_memory():
-                cause = f"a process was killed at the memory limit of {MEMORY_BYTES >> 30} GiB"
+                cause = f"a process was killed at the memory limit of {self._limits['Memory'] >> 30} GiB"
             elif capture.reported is None:
                 cause = "its container ended before the command did"
         cut_short = status in (KILLED, FILE_TOO_LARGE) or bool(cause and status)
-        return Result(status, output, took, cause or (_limit_met(status, output[-4096:]) if status else ""), cut_short)
+        return Result(
+            status,
+            output,
+            took,
+            cause or (_limit_met(status, output[-4096:], self._limits) if status else ""),
+            cut_short,
+        )
 
     def _follow(self, capture: Capture, seconds: float, disk: DiskGuard, cancel: threading.Event) -> str:
         deadline = time.monotonic() + seconds

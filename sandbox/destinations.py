@@ -47,4 +47,6 @@ class PrivateRef:
         landing.keep_under_ref(self.repository, source, new, old, self.ref)
 
     def clear_interrupted(self, old: str, new: str) -> None:
-        (self.repository.git_dir / f"{self.ref}.lock").unlink(missing_ok=True)
+        for lock in self.repository.lock_files(self.ref):
+            if lock.name == f"{self.ref.rpartition('/')[2]}.lock":  # the others may be the user's
+                lock.unlink(missing_ok=True)

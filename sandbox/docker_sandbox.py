@@ -1,16 +1,24 @@
 """The sandbox that users get: one image on the local engine."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from .engine import Engine, Image
+from .installed import Installed
 from .pool import Pool
-from .spec import CPUS, Layout
+from .spec import Layout, ServiceSpec, Size
 
 
 @dataclass(frozen=True)
 class DockerSandbox:
     engine: Engine
     image: Image
+    installed: Installed | None = None
+    pinned: Mapping[str, Path] = field(default_factory=dict)
+    environment: Mapping[str, str] = field(default_factory=dict)
+    services: Sequence[ServiceSpec] = ()
+    size: Size = field(default_factory=Size)
 
     @property
     def image_id(self) -> str:
@@ -18,7 +26,25 @@ class DockerSandbox:
 
     @property
     def cpus(self) -> int:
-        return min(CPUS, self.engine.cpus)
+        return min(self.size.cpus, self.engine.cpus)
+
+    @property
+    def terms(self) -> str:
+        return ascii((self.environment, self.services, self.size))
+
+    @property
+    def sees_writes_late(self) -> bool:
+        return self.engine.is_virtual
+
+    def complete(self, layout: Layout) -> Layout:
+        return replace(
+            layout,
+            installed=self.installed,
+            pinned=self.pinned,
+            environment=self.environment,
+            services=self.services,
+            size=self.size,
+        )
 
     def containers(self, layout: Layout, ready: int) -> Pool:
         return Pool(self.engine, self.image, layout, ready)

@@ -59,6 +59,8 @@ def _context_socket() -> Path | None:
 
 
 def find_socket(chosen: str | None) -> Path:
+    if not chosen and os.environ.get("DOCKER_HOST", "").startswith("unix://"):
+        chosen = os.environ["DOCKER_HOST"]
     if chosen:
         return Path(chosen.removeprefix("unix://")).absolute()
     for variable in ("DOCKER_HOST", "DOCKER_CONTEXT"):
@@ -87,6 +89,12 @@ class Engine:
         self.cpus = int(info["NCPU"])
         self.is_podman = "BuildahVersion" in info
         self._security = " ".join(info.get("SecurityOptions") or [])
+        self.memory_bytes = int(info["MemTotal"])
+        is_desktop = "Docker Desktop" in str(info.get("OperatingSystem"))
+        # In a virtual machine, which sees the host's files through a file server.
+        self.is_virtual = is_desktop or sys.platform != "linux"
+        self.maps_root_to_caller = self.uses("rootless") or (is_desktop and sys.platform == "linux")
+        self.mounts_overlays = not (self.is_virtual or self.is_podman or self.uses("rootless") or self.uses("userns"))
         if version_lt(self.api.api_version, "1.40"):
             raise Stop(
                 Exit.SETUP,

@@ -66,6 +66,7 @@ class Git:
             "GIT_NO_REPLACE_OBJECTS": "1",
             "GIT_ALLOW_PROTOCOL": "none",
             "GIT_TERMINAL_PROMPT": "0",
+            "GIT_DEFAULT_REF_FORMAT": "files",
             "GIT_CONFIG_COUNT": str(len(settings)),
         }
         for number, (key, value) in enumerate(settings.items()):
@@ -213,7 +214,7 @@ class Git:
         wanted = "\n".join([commit, *tags, *([f"^{known}"] if known else []), ""]).encode()
         with tempfile.TemporaryFile(dir=self.git_dir) as pack:
             # Deltas that exist are reused; searching for new ones would take longer than it saves.
-            options = ("--revs", "--stdout", "--quiet", "--delta-base-offset", "--missing=allow-promisor", "--window=0")
+            options = ("--revs", "--stdout", "--quiet", "--delta-base-offset", "--missing=allow-any", "--window=0")
             source.run("pack-objects", *options, stdin=wanted, stdout=pack)
             small = pack.tell() < 1 << 18
             pack.seek(0)
@@ -254,7 +255,7 @@ class Change:
 
 
 def _kill(process: "subprocess.Popen[bytes]") -> None:
-    with contextlib.suppress(ProcessLookupError):
+    with contextlib.suppress(ProcessLookupError, PermissionError):  # macOS says the latter of an ended group
         os.killpg(process.pid, signal.SIGKILL)
 
 

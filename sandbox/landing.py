@@ -14,6 +14,7 @@ from .repository import Repository
 RECOVERY_REFS = "refs/tabilet/recovery"
 CONTINUE = "recover --continue"
 PATIENCE_SECONDS = 10
+LOCKED = (".lock': File exists", "cannot lock references")
 
 
 def branch_moved(branch: str) -> Stop:
@@ -41,7 +42,7 @@ def land(repository: Repository, source: Git, branch: str, old: str, new: str) -
             return _move(repository, branch, old, new)
         except GitFailed as failure:
             # The user's own Git holds a lock for a moment, and may be switching branch: each try looks afresh.
-            if (locked := ".lock': File exists" in failure.said) and time.monotonic() < deadline:
+            if (locked := any(sign in failure.said for sign in LOCKED)) and time.monotonic() < deadline:
                 time.sleep(0.1)
             else:
                 fix = "End that Git command." if locked else "Commit, stash or move what is in the way."
@@ -110,8 +111,8 @@ def finish_interrupted(repository: Repository, branch: str, old: str, new: str) 
                 )
             if on_disk == change.new_blob:
                 arrived.append(change.path)
-    for lock in ("index", "HEAD", "ORIG_HEAD", f"refs/heads/{branch}"):
-        (repository.git_dir / f"{lock}.lock").unlink(missing_ok=True)
+    for lock in repository.lock_files(f"refs/heads/{branch}"):
+        lock.unlink(missing_ok=True)
     if arrived:
         git.run("update-index", "--add", "--remove", "--replace", "-z", "--stdin", stdin=nul_joined(arrived))
 

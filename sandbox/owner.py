@@ -13,7 +13,8 @@ def _pid_namespace() -> int:
 
 def _started(process: psutil.Process) -> float:
     # Counted from boot, so that setting the clock does not rename a live owner.
-    return process.create_time() - psutil.boot_time()
+    # macOS keeps a process's start as it was, and moves the boot time with the clock.
+    return process.create_time() - (0 if psutil.MACOS else psutil.boot_time())
 
 
 def this_owner() -> str:

@@ -5,12 +5,25 @@ import threading
 from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
 
 from ..errors import Exit, Stop
 from .container import Container, Result
 from .disk import DiskGuard
 from .engine import Engine, Image
+from .layers import Layers
+from .services import ServiceSet, joined
 from .spec import Layout, container_spec
+
+
+@dataclass(frozen=True)
+class _Surroundings:
+    """What a pool's containers share until it is renewed."""
+
+    mounts: list[dict[str, Any]]
+    view: str
+    services: ServiceSet | None
 
 
 class Pool:
@@ -28,6 +41,52 @@ class Pool:
         self._fresh: deque[Future[Container]] = deque()
         self._used: list[Container] = []
         self._stopping: dict[Container, Future[int]] = {}
+        self._layers = Layers(engine, layout.layers, layout.private)
+        self._surroundings: Future[_Surroundings] | None = None
+        self._closed = threading.Event()
+
+    def _surround(self) -> _Surroundings:
+        mounts, view = self._layers.fresh()
+        services = ServiceSet(self._engine, self.layout.services, self._spec) if self.layout.services else None
+        if services:
+            services.wait_until_ready(self._closed)
+        return _Surroundings(mounts, view, services)
+
+    def _start(self, surroundings: Future[_Surroundings]) -> Container:
+        around, host = surroundings.result(), self._spec["HostConfig"]
+        spec = self._spec | {"HostConfig": host | {"Mounts": host["Mounts"] + around.mounts}}
+        return Container(self._engine, joined(spec, around.services.network) if around.services else spec)
+
+    def _services(self) -> ServiceSet | None:
+        return self._surroundings.result().services if self._surroundings and self.layout.services else None
+
+    def service_log(self, name: str) -> bytes | None:
+        return services.log(name) if (services := self._services()) else None
+
+    def require_services(self) -> None:
+        """A service's death is a fault of the set-up, and must never pass for a test's."""
+        if services := self._services():
+            services.require_alive()
+
+    def renew(self) -> None:
+        """Later commands get fresh services, and see nothing that earlier ones wrote to what was installed."""
+        if not (self.layout.layers or self.layout.services):
+            return
+        with self._lock:
+            self.settle()
+            unused = list(self._fresh)
+            self._fresh.clear()
+            if self._surroundings:
+                self._reapers.submit(self._retire, self._surroundings, unused)
+            self._surroundings = None
+
+    def _retire(self, surroundings: Future[_Surroundings], unused: list[Future[Container]]) -> None:
+        for starting in unused:
+            if not starting.exception():
+                starting.result().remove()
+        if services := surroundings.result().services:
+            services.remove()
+        self._layers.discard(surroundings.result().view)
 
     def run(
         self, argv: Sequence[str], seconds: float, *, verified: bool = False, cancel: threading.Event | None = None
@@ -64,8 +123,9 @@ class Pool:
         )
 
     def _fill(self) -> None:
+        self._surroundings = self._surroundings or self._starters.submit(self._surround)
         while len(self._fresh) < self._size:
-            self._fresh.append(self._starters.submit(Container, self._engine, self._spec))
+            self._fresh.append(self._starters.submit(self._start, self._surroundings))
 
     def _reap(self) -> None:
         with self._lock:
@@ -107,6 +167,7 @@ class Pool:
 
     def close(self) -> None:
         """Start nothing more and hang up. The engine's monitor removes what is left."""
+        self._closed.set()
         self._starters.shutdown(cancel_futures=True)
         for starting in self._fresh:
             if not starting.cancelled() and not starting.exception():

@@ -1,7 +1,9 @@
 """Questions that only a real container can answer. No text of a model's is run here."""
 
+import hashlib
 import os
 import tempfile
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -9,9 +11,10 @@ from pathlib import Path
 from ..errors import Exit, Stop
 from .engine import Engine, Image
 from .hazards import probe_marker
+from .installed import Installed
 from .pool import Pool
 from .seams import Containers
-from .spec import MEMORY_BYTES, PROCESSES, Layout
+from .spec import Layout
 
 PROBE = """
 : > "$1" && echo wrote
@@ -20,6 +23,10 @@ for name in memory.max memory/memory.limit_in_bytes pids.max pids/pids.max; do
     [ -r "/sys/fs/cgroup/$name" ] && read -r value < "/sys/fs/cgroup/$name" && echo "limit $name $value"
 done
 """
+SUMS = (
+    'for file do if [ -e "./$file" ]; then sum=$(sha256sum < "./$file"); echo "${sum%% *}"; else echo absent; fi; done'
+)
+LATE_WRITE_SECONDS = 10
 FIND_PROGRAMS = """
 for program do
     found=
@@ -33,18 +40,32 @@ done
 
 
 @contextmanager
-def empty_pool(engine: Engine, image: Image, under: Path) -> Iterator[Pool]:
+def empty_pool(engine: Engine, image: Image, under: Path, installed: Installed | None = None) -> Iterator[Pool]:
     """Containers with no project in them."""
-    with tempfile.TemporaryDirectory(dir=under) as name:
+    with tempfile.TemporaryDirectory(dir=under, ignore_cleanup_errors=True) as name:
         folder = Path(name)
         (folder / "work/.git").mkdir(parents=True)
-        with closing(Pool(engine, image, Layout(folder / "work", folder / "work/.git", folder, folder), 1)) as pool:
+        layout = Layout(folder / "work", folder / "work/.git", folder, folder, installed=installed)
+        for point in layout.mount_points:
+            (layout.tree / point).mkdir(parents=True)
+        with closing(Pool(engine, image, layout, 1)) as pool:
             yield pool
+
+
+def probe_fresh_writes(pool: Containers) -> None:
+    """Rewrite a file that a container has just read, and see that the next one gets the new bytes."""
+    marker = probe_marker(pool.layout.tree)
+    try:
+        for content in ("first", "later"):
+            marker.write_text(content)
+            await_writes(pool, [marker.name])
+    finally:
+        marker.unlink(missing_ok=True)
 
 
 def probe_sandbox(pool: Containers) -> None:
     """Prove by one real write that the image runs, that its files are the caller's, and that limits hold."""
-    marker = probe_marker(pool.layout.tree)
+    marker, size = probe_marker(pool.layout.tree), pool.layout.size
     try:
         lines = pool.run(["/bin/sh", "-c", PROBE, "probe", marker.name], 30).output.decode(errors="replace").split("\n")
         owner = marker.stat().st_uid if marker.exists() else None
@@ -69,12 +90,28 @@ def probe_sandbox(pool: Containers) -> None:
             "SELinux), or set XDG_STATE_HOME to a folder where it can.",
         )
     for _, name, value in (line.split() for line in lines if line.startswith("limit ")):
-        if not value.isdigit() or int(value) > (MEMORY_BYTES if "memory" in name else PROCESSES):
+        if not value.isdigit() or int(value) > (size.memory_bytes if "memory" in name else size.processes):
             raise Stop(
                 Exit.SETUP,
                 f"The engine dropped a resource limit: {name} is {value} in a container.",
                 "Enable the memory and pids cgroup controllers (for a rootless engine, delegate them under cgroup v2).",
             )
+
+
+def await_writes(pool: Containers, paths: Sequence[str]) -> None:
+    """Return once a container sees these files as the host does: their content, or their absence."""
+    files = [pool.layout.tree / path for path in paths if path not in pool.layout.pinned]
+    files = [file for file in files if not file.is_symlink() and not file.is_dir()]
+    sums = [hashlib.sha256(file.read_bytes()).hexdigest() if file.exists() else "absent" for file in files]
+    names = [str(file.relative_to(pool.layout.tree)) for file in files]
+    deadline = time.monotonic() + LATE_WRITE_SECONDS
+    while names and pool.run(["/bin/sh", "-c", SUMS, "sums", *names], 60).output.decode().split() != sums:
+        if time.monotonic() > deadline:
+            cause = "A container does not see the host's latest writes, so its checks would judge other bytes."
+            raise Stop(
+                Exit.SETUP, cause, "Restart the engine, or change how it shares files. The image needs sha256sum."
+            )
+        time.sleep(0.1)
 
 
 def missing_programs(pool: Containers, programs: Sequence[str]) -> list[str]:

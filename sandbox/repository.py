@@ -10,6 +10,7 @@ import psutil
 
 from ..errors import Exit, Stop
 from .git import Git, GitFailed, git_version
+from .large_files import holds, read_pointers
 
 OPERATIONS = {
     "MERGE_HEAD": "merge",
@@ -26,28 +27,32 @@ def _refuse(cause: str, fix: str) -> Stop:
 
 class Repository:
     def __init__(self, root: Path) -> None:
-        self.root, self.git_dir = root, root / ".git"
-        self._check_location()
+        self.root = root
+        # A linked worktree's own Git folder, and the one that it shares with the others.
+        self.git_dir, self.common_dir = self._locate()
         self.reload()
 
-    def _check_location(self) -> None:
-        if self.git_dir.is_symlink() or self.git_dir.is_file() or (self.git_dir / "commondir").exists():
-            raise _refuse(
-                f"{self.root} is a linked worktree or a submodule, or keeps its Git directory elsewhere.",
-                "Run Tabilet in the main checkout, or in a plain `git clone` of it.",
-            )
+    def _locate(self) -> tuple[Path, Path]:
+        is_marked = (self.root / ".git").exists()
         try:
             # Discovery, unlike an explicit --git-dir, also applies Git's ownership check.
-            top = Path(Git(self.root, None, personal=True).line("rev-parse", "--show-toplevel"))
+            asked = ("rev-parse", "--path-format=absolute", "--show-toplevel", "--git-dir", "--git-common-dir")
+            top, own, common = (
+                Path(line).resolve() for line in Git(self.root, None, personal=True).line(*asked).split("\n")
+            )
         except GitFailed as failure:
-            if self.git_dir.exists():
+            if is_marked:
                 raise
             fix = f"Run `git init {shlex.quote(str(self.root))}`."
             raise _refuse(f"{self.root} is not a Git repository.", fix) from failure
         if top != self.root:
-            if self.git_dir.exists():
+            if is_marked:
                 raise _refuse(f"core.worktree points to {top}.", "Run `git config --unset core.worktree`.")
             raise _refuse(f"{self.root} is not the top of its repository.", f"Run the command in {top}.")
+        if common.is_relative_to(self.root) and not common.is_relative_to(self.root / ".git"):
+            cause = f"The Git folder {common} lies among the project's files, where a commit could change its settings."
+            raise _refuse(cause, "Move it out of the project, or work in a plain `git clone`.")
+        return own, common
 
     def reload(self) -> None:
         """Read the settings again and switch off every filter and hook that they name."""
@@ -86,7 +91,18 @@ class Repository:
         return self.git.resolve(f"refs/heads/{branch}")
 
     def operation(self) -> str:
-        return next((name for marker, name in OPERATIONS.items() if (self.git_dir / marker).exists()), "")
+        # With reftable, some markers are refs and no files.
+        in_table = self.config.get("extensions.refstorage") == "reftable"
+        for marker, name in OPERATIONS.items():
+            if (self.git_dir / marker).exists() or (in_table and marker.isupper() and self.git.resolve(marker)):
+                return name
+        return ""
+
+    def lock_files(self, ref: str) -> list[Path]:
+        """Those that a killed move of this ref may have left."""
+        shared = [self.common_dir / f"{ref}.lock", self.common_dir / "reftable/tables.list.lock"]
+        own = [self.git_dir / f"{name}.lock" for name in ("index", "HEAD", "ORIG_HEAD", "reftable/tables.list")]
+        return [lock for lock in shared + own if lock.is_file()]
 
     def identity(self) -> dict[str, str]:
         """The variables that make a commit the user's."""
@@ -109,20 +125,10 @@ class Repository:
         """Refuse what a private copy could not reproduce, or a landing could not write safely."""
         git_version()
         self.identity()
-        for key, value in self.config.items():
-            if key.endswith(".partialclonefilter") and "tree:" in value:
-                raise _refuse(
-                    "This is a treeless clone, and a working copy never fetches what its history lacks.",
-                    "Work in a full, shallow or blobless clone.",
-                )
+        self._require_objects()
         entries = [entry.split("\t", 1) for entry in self.git.fields("ls-files", "--stage", "-z")]
-        if submodule := next((path for meta, path in entries if meta.startswith("160000")), None):
-            raise _refuse(
-                f"{submodule} is a submodule, and a working copy cannot hold one.",
-                "Run Tabilet in a clone of the submodule itself, or in a repository without submodules.",
-            )
         paths = os.fsencode("".join(f"{path}\0" for _, path in entries))
-        for path, driver in self.git.filtered(paths, self.filters).items():
+        for path, driver in self.git.filtered(paths, self.filters - {"lfs"}).items():
             raise _refuse(
                 f"{path} uses the Git filter {driver!r}, a program that would run on the host.",
                 f"Work in a clone where filter.{driver} is not configured, or remove it from .gitattributes.",
@@ -134,6 +140,20 @@ class Repository:
                     f"Run `umount {shlex.quote(mount.mountpoint)}`, or work in a fresh clone.",
                 )
 
+    def _require_objects(self) -> None:
+        """A working copy never fetches. History may lack files, but no folder's listing, and HEAD nothing."""
+        filters = {
+            key.split(".")[1]: value for key, value in self.config.items() if key.endswith(".partialclonefilter")
+        }
+        for remote, kind in filters.items():
+            scope = ("--filter=blob:none",) if "tree:" in kind else ()
+            listings = [("--no-walk",), *([scope] if scope else [])] if self.git.resolve("HEAD") else []
+            if any(
+                b"\n?" in self.git.run("rev-list", "--objects", "--missing=print", *how, "HEAD") for how in listings
+            ):
+                fix = f"Run `git fetch --refetch --no-filter {shlex.quote(remote)}`."
+                raise _refuse("This partial clone lacks objects that a working copy needs.", fix)
+
     def check_ready(self, *, allow_dirty: bool, own_files: Collection[str] = ()) -> None:
         """Refuse a start from anything but a settled branch."""
         if operation := self.operation():
@@ -142,8 +162,12 @@ class Repository:
             raise _refuse("HEAD is detached, so commits have no branch to land on.", "Run `git switch -c NAME`.")
         if allow_dirty:
             return
-        listed = self.git.fields("status", "--porcelain", "-z", "-uall", "--no-renames", "--ignore-submodules=all")
-        if dirty := [entry[3:] for entry in listed if entry[3:] not in own_files]:
+        listed = self.git.fields("status", "--porcelain", "-z", "-uno", "--no-renames", "--ignore-submodules=all")
+        changed = [entry[3:] for entry in listed if entry[3:] not in own_files]
+        # With its filter off, Git takes a large file's content for a change to its pointer.
+        unstaged = [entry[3:] for entry in listed if entry.startswith(" M")]
+        pointers = read_pointers(self.git, "HEAD", unstaged) if "lfs" in self.filters else {}
+        if dirty := [path for path in changed if path not in pointers or not holds(self.root / path, pointers[path])]:
             more = f" and {len(dirty) - 5} more" if len(dirty) > 5 else ""
             raise _refuse(
                 f"The checkout has uncommitted changes: {', '.join(dirty[:5])}{more}.",

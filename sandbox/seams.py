@@ -24,6 +24,12 @@ class Containers(Protocol):
 
     def drain(self) -> None: ...
 
+    def renew(self) -> None: ...
+
+    def require_services(self) -> None: ...
+
+    def service_log(self, name: str) -> bytes | None: ...
+
     def free_reserve(self) -> None: ...
 
     def close(self) -> None: ...
@@ -35,6 +41,16 @@ class Sandbox(Protocol):
 
     @property
     def cpus(self) -> int: ...
+
+    @property
+    def terms(self) -> str:
+        """All besides the image that a command's result may depend on."""
+
+    @property
+    def sees_writes_late(self) -> bool: ...
+
+    def complete(self, layout: Layout) -> Layout:
+        """The layout with what every container of this sandbox has."""
 
     def containers(self, layout: Layout, ready: int) -> Containers:
         """`ready` of them are kept started."""

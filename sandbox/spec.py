@@ -10,16 +10,31 @@ from typing import Any
 
 from ..errors import Exit, Stop
 from .engine import Engine, Image
+from .installed import Installed
 from .monitor import LABEL
 
-CPUS = 4
-MEMORY_BYTES = 8 << 30
-PROCESSES = 512
 FILE_BYTES = 2 << 30
 PODMAN_ULIMIT = 32768
 WORKSPACE = PurePosixPath("/workspace")
 HOME = "/home/tabilet"
 PID_1 = Path(__file__).with_name("pid1.sh").read_text()
+
+
+@dataclass(frozen=True)
+class Size:
+    cpus: int = 4
+    memory_bytes: int = 8 << 30
+    processes: int = 512
+
+
+@dataclass(frozen=True)
+class ServiceSpec:
+    name: str
+    image_id: str
+    command: Sequence[str] = ()
+    environment: Mapping[str, str] = field(default_factory=dict)
+    ports: Sequence[int] = ()
+    health: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -36,13 +51,27 @@ class Layout:
     readable: Mapping[str, Path] = field(default_factory=dict)
     writable: Mapping[str, Path] = field(default_factory=dict)
 
+    installed: Installed | None = None
+    # Submodules and large files, read-only, by their path in the tree.
+    pinned: Mapping[str, Path] = field(default_factory=dict)
+    environment: Mapping[str, str] = field(default_factory=dict)
+    services: Sequence[ServiceSpec] = ()
+    size: Size = Size()
+    # Only an install's step that fetches has one.
+    network: str = ""
+
+    @property
+    def layers(self) -> dict[str, Path]:
+        return self.installed.layers([*self.shares, *self.caches]) if self.installed else {}
+
     def cache_folder(self, cache: str) -> Path:
         return _private_folder(self, "caches", cache)
 
     @property
     def mount_points(self) -> list[str]:
         """The outermost folders of the tree that something is mounted on."""
-        paths = {*self.shares, *self.caches}
+        paths = {*self.shares, *self.caches, *(path for path, source in self.pinned.items() if source.is_dir())}
+        paths |= {place.removeprefix(f"{WORKSPACE}/") for place in self.layers if place.startswith(f"{WORKSPACE}/")}
         return sorted(path for path in paths if not any(path.startswith(f"{other}/") for other in paths))
 
 
@@ -85,13 +114,17 @@ def _share(layout: Layout, path: str) -> Iterator[dict[str, Any]]:
             yield from _share(layout, f"{path}/{entry.name}")
 
 
-def _identity_files(layout: Layout, uid: int, gid: int) -> Iterator[dict[str, Any]]:
+def _identity_files(engine: Engine, layout: Layout, uid: int, gid: int) -> Iterator[dict[str, Any]]:
     root_user, root_group = ("root:x:0:0::/root:/bin/sh\n" if uid else ""), ("root:x:0:\n" if gid else "")
     files = {
         "passwd": f"{root_user}{'tabilet' if uid else 'root'}:x:{uid}:{gid}::{HOME}:/bin/sh\n",
         "group": f"{root_group}{'tabilet' if gid else 'root'}:x:{gid}:\n",
-        "hosts": "127.0.0.1 localhost tabilet\n::1 localhost\n",
     }
+    if not layout.network:
+        names = " ".join(["localhost", "tabilet", *(service.name for service in layout.services)])
+        files["hosts"] = f"127.0.0.1 {names}\n::1 localhost\n"
+    if engine.is_virtual:  # there, a mount's root may seem to be root's
+        files["gitconfig"] = f"[safe]\ndirectory = {WORKSPACE}\n"
     folder = layout.private / "etc"
     folder.mkdir(mode=0o700, exist_ok=True)
     for name, text in files.items():
@@ -118,7 +151,7 @@ def _frozen_volumes(engine: Engine, image: Image) -> Iterator[dict[str, Any]]:
         yield {"Type": "volume", "Source": name, "Target": path, "ReadOnly": True}
 
 
-def _environment(image: Image) -> list[str]:
+def _environment(image: Image, chosen: Mapping[str, str]) -> list[str]:
     values = {
         "PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
         "LANG": "C.UTF-8",
@@ -130,7 +163,7 @@ def _environment(image: Image) -> list[str]:
         name, _, value = entry.partition("=")
         if not name.lower().endswith("_proxy"):
             values[name] = value
-    return [f"{name}={value}" for name, value in (values | {"HOME": HOME, "TMPDIR": "/tmp"}).items()]
+    return [f"{name}={value}" for name, value in (values | {"HOME": HOME, "TMPDIR": "/tmp", **chosen}).items()]
 
 
 def _ulimits(engine: Engine) -> list[dict[str, Any]]:
@@ -144,14 +177,14 @@ def _ulimits(engine: Engine) -> list[dict[str, Any]]:
 
 def container_spec(engine: Engine, image: Image, layout: Layout) -> dict[str, Any]:
     """The engine's create request."""
-    # A rootless engine maps the container's root to the caller.
-    uid, gid = (0, 0) if engine.uses("rootless") else (os.getuid(), os.getgid())
+    uid, gid = (0, 0) if engine.maps_root_to_caller else (os.getuid(), os.getgid())
     scratch = "rw,exec,nosuid,nodev,mode=1777,size=2g"
     tmpfs = {"/tmp": scratch, HOME: scratch}
     mounts = [
         _bind(layout.tree, WORKSPACE, writable=True),
         _bind(layout.git_dir, WORKSPACE / ".git"),
-        *_identity_files(layout, uid, gid),
+        *_identity_files(engine, layout, uid, gid),
+        *(_bind(source, WORKSPACE / path) for path, source in layout.pinned.items()),
         *_frozen_volumes(engine, image),
         *(mount for share in layout.shares for mount in _share(layout, share)),
         *(_bind(layout.cache_folder(cache), WORKSPACE / cache, writable=True) for cache in layout.caches),
@@ -160,27 +193,28 @@ def container_spec(engine: Engine, image: Image, layout: Layout) -> dict[str, An
     ]
     return {
         "Image": image.id,
-        "Entrypoint": ["/usr/bin/env", "-i", *_environment(image), "/bin/sh", "-c"],
+        "Entrypoint": ["/usr/bin/env", "-i", *_environment(image, layout.environment), "/bin/sh", "-c"],
         "Cmd": [PID_1],
         "User": f"{uid}:{gid}",
-        "Hostname": "tabilet",
+        "Hostname": "" if layout.network else "tabilet",
         "WorkingDir": str(WORKSPACE),
         "Labels": {LABEL: engine.owner},
         "Healthcheck": {"Test": ["NONE"]},
-        "NetworkDisabled": True,
+        "NetworkDisabled": not layout.network,
         "StopSignal": "SIGKILL",
         **dict.fromkeys(("OpenStdin", "StdinOnce", "AttachStdin", "AttachStdout", "AttachStderr"), True),
         "HostConfig": {
-            "NetworkMode": "none",
+            "NetworkMode": layout.network or "none",
             "ReadonlyRootfs": True,
             "Init": False,
             "CapDrop": ["ALL"],
             "SecurityOpt": ["no-new-privileges", *(["label=disable"] if engine.uses("selinux") else [])],
             "UsernsMode": "host" if engine.uses("userns") else "",
-            "NanoCpus": min(CPUS, engine.cpus) * 10**9,
-            "Memory": MEMORY_BYTES,
-            "MemorySwap": MEMORY_BYTES,
-            "PidsLimit": PROCESSES,
+            "NanoCpus": min(layout.size.cpus, engine.cpus) * 10**9,
+            "Memory": layout.size.memory_bytes,
+            "MemorySwap": layout.size.memory_bytes,
+            "PidsLimit": layout.size.processes,
+            "ShmSize": min(2 << 30, layout.size.memory_bytes),
             "Ulimits": _ulimits(engine),
             "LogConfig": {"Type": "none"},
             "Tmpfs": tmpfs,

@@ -52,8 +52,8 @@ class WorkingCopy(Checkout):
         for key in CARRIED_SETTINGS:
             if key in source.config:
                 self.git.run("config", key, source.config[key])
-        if (source.git_dir / "shallow").exists():
-            shutil.copyfile(source.git_dir / "shallow", self.git_dir / "shallow")
+        if (source.common_dir / "shallow").exists():
+            shutil.copyfile(source.common_dir / "shallow", self.git_dir / "shallow")
         defaults = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config") / "git"
         (self.git_dir / "info").mkdir(exist_ok=True)
         for name, key, default in (
@@ -65,8 +65,8 @@ class WorkingCopy(Checkout):
                 shutil.copyfile(personal, self.git_dir / f"info/personal-{name}")
                 # Relative, so that it holds in containers too.
                 self.git.run("config", f"core.{key}", f".git/info/personal-{name}")
-            if (source.git_dir / "info" / name).is_file():
-                shutil.copyfile(source.git_dir / "info" / name, self.git_dir / "info" / name)
+            if (source.common_dir / "info" / name).is_file():
+                shutil.copyfile(source.common_dir / "info" / name, self.git_dir / "info" / name)
 
     def clear_leftovers(self) -> None:
         """Only the holder of the launcher lock works here, so any lock file or probe is a dead controller's."""

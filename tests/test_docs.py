@@ -14,7 +14,7 @@ from tabilet.controller.cli.app import app
 from tabilet.controller.providers.settings import VARIABLES
 from tabilet.controller.tools.proposing import Propose
 from tabilet.errors import Exit
-from tabilet.install.image_build import tag_for
+from tabilet.install.recipe import tag_for
 from tabilet.receipts.events import Event
 from tabilet.receipts.plan import Limits
 

@@ -10,7 +10,7 @@ from typing import Any
 from ...errors import Exit, Stop, interrupted
 from ...install.sample_projects import create_project, load_sample
 from ...receipts.lock import launcher_lock
-from ...receipts.plan import Proposal
+from ...receipts.plan import Proposal, SandboxTerms
 from ...receipts.plan_file import PlanFile
 from ..bank.loading import read_commit
 from ..limits import USER_ONLY, default_limits
@@ -63,7 +63,7 @@ def _attempt(
     )
     if "max_cost_usd" in limits:
         find_price(launch.provider.settings)
-    workspace = launch.planning_workspace(launch.engine.image(image), ())
+    workspace = launch.planning_workspace(launch.engine.image(image), (), SandboxTerms())
     bank = read_commit(workspace.git, workspace.objects.head())
     draft = validate(PlanningContext(workspace, bank, "next", "", image, [], default_limits(), limits), proposal)
     outcome = launch.begin(launch.approve(PlanFile.of(draft.plan, {}), draft.bank, workspace), workspace)

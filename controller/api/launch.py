@@ -4,26 +4,31 @@ import shlex
 import uuid
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 
 from ...errors import Exit, Stop
 from ...install.bundles import verify_bundles
 from ...install.doctor import saved_shares
+from ...install.environments import Environments
 from ...install.leftovers import PLANNING_OWNER, remove_abandoned_drafts, remove_copies
+from ...install.recipe import OUTDATED, is_outdated
+from ...install.sandboxes import pinned_content, sandbox_for
+from ...install.stacks.committed import Committed
 from ...receipts import store
 from ...receipts.audit import IGNORE_FILE, Audit
 from ...receipts.events import Notice
-from ...receipts.plan import Plan
+from ...receipts.plan import Plan, SandboxTerms
 from ...receipts.plan_file import PlanFile
 from ...receipts.receipt import Receipt
 from ...receipts.settings import load_settings
 from ...receipts.state import horizon_folder, make_private, state_folder, write_private
 from ...sandbox.destinations import Branch
-from ...sandbox.docker_sandbox import DockerSandbox
 from ...sandbox.engine import Engine, Image
 from ...sandbox.hazards import remove
-from ...sandbox.probe import probe_sandbox
+from ...sandbox.probe import probe_fresh_writes, probe_sandbox
 from ...sandbox.repository import Repository
+from ...sandbox.seams import Destination
 from ...sandbox.working_copy import WorkingCopy
 from ..bank.memory_bank import Bank
 from ..briefing.documents import keep_texts
@@ -54,6 +59,10 @@ def terms_of(plan: Plan) -> Terms:
     return Terms(tuple(plan.shares), tuple(plan.proposal.caches), tuple(plan.proposal.prepare))
 
 
+def destination_of(repository: Repository, receipt: Receipt) -> Destination:
+    return Branch(repository, receipt.plan.branch)
+
+
 class Site(ExitStack):
     """A project's repository and engine, and the working copies made for it. The caller holds the lock."""
 
@@ -80,30 +89,40 @@ class Site(ExitStack):
         own = {IGNORE_FILE, *(path.relative_to(self.project).as_posix() for path in inside)}
         self.repository.check_ready(allow_dirty=allow_dirty, own_files=own)
 
-    def new_workspace(self, image: Image, shares: Sequence[str]) -> Workspace:
+    def new_workspace(self, image: Image, shares: Sequence[str], terms: SandboxTerms) -> Workspace:
         """A fresh copy of the branch. Unless it gets a receipt, it is removed."""
         remove_abandoned_drafts()
         folder, branch = make_private(horizon_folder(str(uuid.uuid4()))), self.repository.branch()
         write_private(folder / PLANNING_OWNER, self.engine.owner.encode())
         self._folders.callback(lambda: None if store.receipt_path(folder.name).exists() else remove(folder))
-        workspace = self._workspace(WorkingCopy(folder, self.repository, branch), image)
-        workspace.create(self.repository.tip(branch))
+        tip = self.repository.tip(branch)
+        workspace = self._workspace(WorkingCopy(folder, self.repository, branch), image, terms, tip)
+        workspace.create(tip)
         self._mount(workspace, shares, ())
         return workspace
 
-    def _workspace(self, copy: WorkingCopy, image: Image) -> Workspace:
-        workspace = Workspace(DockerSandbox(self.engine, image), copy, self._output_chars, self.controls.cancel)
+    def _workspace(self, copy: WorkingCopy, image: Image, terms: SandboxTerms, commit: str) -> Workspace:
+        history = self.repository.git if self.repository.git.has(commit) or not commit else copy.git
+        sandbox = sandbox_for(self.engine, image, terms, pinned_content(self.repository, history, commit, copy.folder))
+        workspace = Workspace(sandbox, copy, self._output_chars, self.controls.cancel)
         self.callback(workspace.close)
         return workspace
 
     def _mount(self, workspace: Workspace, shares: Sequence[str], caches: Sequence[str]) -> None:
         workspace.mount(self.repository.check_shares(shares), caches)
         probe_sandbox(workspace.containers)
+        if workspace.sandbox.sees_writes_late:
+            probe_fresh_writes(workspace.containers)
+
+    @property
+    def environments(self) -> Environments:
+        return Environments(self.engine, self.repository, partial(notify, self.controls), self.controls.cancel)
 
     def checker(self, workspace: Workspace, terms: Terms, seconds: int) -> Checker:
         """The one that has run checks during planning, if its terms still hold: those runs are then the baseline."""
-        if self._checker and (self._checker.terms, self._checker.default_seconds) == (terms, seconds):
-            return self._checker
+        kept = self._checker
+        if kept and kept.sandbox is workspace.sandbox and (kept.terms, kept.default_seconds) == (terms, seconds):
+            return kept
         if self._checker:
             self._checker.close()
         self._checker = self.enter_context(closing(Checker(workspace, terms, seconds)))
@@ -118,10 +137,10 @@ class Launch(Site):
         self.provider = Provider(read_settings(vars(options), self.saved))
         super().__init__(project, options.engine_socket, controls, self.provider.settings.max_tool_output)
 
-    def planning_workspace(self, image: Image, shares: Sequence[str] | None) -> Workspace:
+    def planning_workspace(self, image: Image, shares: Sequence[str] | None, terms: SandboxTerms) -> Workspace:
         """With these shares, or else the saved ones."""
         verify_bundles()
-        return self.new_workspace(image, saved_shares(self.repository, self.saved) if shares is None else shares)
+        return self.new_workspace(image, saved_shares(self.repository, self.saved) if shares is None else shares, terms)
 
     def check_fresh(self, plan: Plan) -> None:
         """What was shown must still be what there is."""
@@ -158,18 +177,34 @@ class Launch(Site):
             return self._drive(ledger, workspace)
 
     def go_on(self, ledger: Ledger, copy: WorkingCopy) -> Outcome:
-        plan = ledger.receipt.plan
-        if not (image := self.engine.find_image(plan.image_id)):
-            amend = ledger.receipt.command(f"amend --image {shlex.quote(plan.image)}")
-            raise Stop(Exit.SETUP, f"The approved image {plan.image_id} is gone.", f"Load it again, or run `{amend}`.")
-        workspace = self._workspace(copy, image)
-        self._mount(workspace, plan.shares, plan.proposal.caches)
+        workspace = self._reopen(ledger.receipt, copy)
         self.provider.ready_wire()
         return self._drive(ledger, workspace)
 
+    def _reopen(self, receipt: Receipt, copy: WorkingCopy) -> Workspace:
+        plan, amend = receipt.plan, receipt.command(f"amend --image {shlex.quote(receipt.plan.image)}")
+        if not (image := self.engine.find_image(receipt.image_id)):
+            fix = f"Load it again, or run `{amend}`."
+            raise Stop(Exit.SETUP, f"The approved image {receipt.image_id} is gone.", fix)
+        if copy.git.has(receipt.head) and is_outdated(image, Committed(copy.git, receipt.head)):
+            notify(self.controls, f"{OUTDATED} Run `tabilet image build`, then `{amend}`.")
+        workspace = self._workspace(copy, image, plan.sandbox, receipt.head)
+        self._mount(workspace, plan.shares, plan.proposal.caches)
+        return workspace
+
     def _drive(self, ledger: Ledger, workspace: Workspace) -> Outcome:
         receipt, plan = ledger.receipt, ledger.receipt.plan
-        self._folders.callback(lambda: None if receipt.open else remove_copies(workspace.folder))
-        checker = self.checker(workspace, terms_of(plan), plan.limits.max_command_seconds)
-        Driver(ledger, workspace, checker, self.provider, Branch(self.repository, plan.branch)).drive()
-        return Outcome(receipt)
+        self._folders.callback(lambda: None if receipt.open else remove_copies(ledger.folder))
+        destination = destination_of(self.repository, receipt)
+        while True:
+            checker = self.checker(workspace, terms_of(plan), plan.limits.max_command_seconds)
+            Driver(ledger, workspace, checker, self.provider, destination, self.environments.extend).drive()
+            if receipt.state != "running":
+                return Outcome(receipt)
+            try:  # packages were added, so it goes on in the image that holds them
+                workspace.close()
+                self.environments.adopt_if_current(self.engine.image(receipt.image_id))
+                workspace = self._reopen(receipt, workspace.objects)
+            except Stop as stop:
+                ledger.stop(stop, workspace.work_tree())
+                return Outcome(receipt)

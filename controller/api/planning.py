@@ -4,11 +4,13 @@ import os
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Protocol, Self
 
 from ...errors import Exit, Stop
-from ...install.image_build import is_outdated
+from ...install.recipe import OUTDATED
+from ...install.sandboxes import as_granted
 from ...receipts.lock import launcher_lock
 from ...receipts.plan import Check, Limits, Operation, Plan
 from ...receipts.plan_file import PlanFile, text_digest
@@ -57,7 +59,6 @@ class Proposed:
     saved_checks: Sequence[Check]
     default_limits: Limits
     chosen_limits: Mapping[str, float]
-    cpus: int
 
     @property
     def plan(self) -> Plan:
@@ -114,12 +115,10 @@ class Planning:
         if not image_name:
             raise Stop(Exit.SETUP, "No image is chosen.", "Run `tabilet setup`, or pass `--image IMAGE`.")
         image = launch.engine.image(image_name)
-        if is_outdated(image, self._project):
-            notify(
-                self._controls,
-                "The project's manifests have changed since this image was built: run `tabilet image build`.",
-            )
-        workspace = launch.planning_workspace(image, options.shares)
+        if launch.environments.is_outdated(image):
+            notify(self._controls, f"{OUTDATED} Run `tabilet image build`.")
+        terms = as_granted(launch.engine, launch.saved.sandbox)
+        workspace = launch.planning_workspace(image, options.shares, terms)
         base = workspace.objects.head()
         bank = read_commit(workspace.git, base)
         operation = self._operation(bank)
@@ -149,6 +148,8 @@ class Planning:
             limits,
             options.milestone,
             launch.saved.checks,
+            terms,
+            partial(launch.environments.dependency_fault, image),
         )
         launch.provider.ready_wire()
         ask = self._interviewer.answer if self._interviewer else None
@@ -194,7 +195,6 @@ class Planning:
             context.saved_checks,
             context.default_limits,
             context.chosen_limits,
-            context.workspace.sandbox.cpus,
         )
 
     def reject(self, feedback: str) -> None:

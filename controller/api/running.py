@@ -1,6 +1,7 @@
 """Runs a plan that was made earlier, if it is exactly the one that is approved and still holds."""
 
 from collections.abc import Collection
+from functools import partial
 from pathlib import Path
 
 from ...errors import Exit, Refusal, Stop
@@ -58,7 +59,8 @@ def run(
         site.check_fresh(approved)
         if approved.limits.max_cost_usd:
             find_price(site.provider.settings)
-        workspace = site.planning_workspace(site.engine.image(approved.image_id), approved.shares)
+        image = site.engine.image(approved.image_id)
+        workspace = site.planning_workspace(image, approved.shares, approved.sandbox)
         context = PlanningContext(
             workspace,
             read_commit(workspace.git, approved.base),
@@ -69,6 +71,8 @@ def run(
             Limits(),
             approved.limits.model_dump(),
             approved.milestone,
+            sandbox=approved.sandbox,
+            dependency_fault=partial(site.environments.dependency_fault, image),
         )
         try:
             draft = validate(context, approved.proposal, approved=True)

@@ -7,23 +7,25 @@ from functools import cached_property
 from typing import Literal, Self
 
 from ...errors import Exit, Stop
+from ...install.environments import Environments
 from ...install.leftovers import remove_copies
+from ...install.sandboxes import as_granted, installed_of
 from ...receipts.events import Notice
 from ...receipts.lock import launcher_lock
 from ...receipts.plan import Plan, digest_of
 from ...receipts.receipt import HumanEvidence
 from ...receipts.settings import load_settings, save_settings
-from ...sandbox.destinations import Branch
 from ...sandbox.engine import Engine
 from ...sandbox.probe import empty_pool, missing_programs
 from ...sandbox.repository import Repository
+from ...sandbox.seams import Destination
 from ...sandbox.working_copy import WorkingCopy
 from ..horizon import amendments
 from ..horizon.amendments import Changes
 from ..horizon.ledger import state_event
 from ..horizon.recovery import Recovery, StopReport
 from ..planning.terms import is_projects_own, term_faults
-from .launch import Launch, open_ledger
+from .launch import Launch, destination_of, open_ledger
 from .options import Controls, LaunchOptions
 from .projects import Where, find_receipt, follow_move, project_root
 from .results import Outcome
@@ -83,8 +85,8 @@ class StoppedHorizon:
         return WorkingCopy(self._ledger.folder, Repository(self._project), self.receipt.plan.branch)
 
     @cached_property
-    def _branch(self) -> Branch:
-        return Branch(self._copy.repository, self.receipt.plan.branch)
+    def _branch(self) -> Destination:
+        return destination_of(self._copy.repository, self.receipt)
 
     @cached_property
     def _recovery(self) -> Recovery:
@@ -188,9 +190,18 @@ class StoppedHorizon:
         tracked = repository.git.files(head) if repository.git.has(head) else []
         changes = replace(changes, shares=repository.check_shares(changes.shares))
         with ExitStack() as stack:
-            needs_engine = changes.checks or changes.prepare or changes.image
+            needs_engine = changes.checks or changes.prepare or changes.image or changes.dependencies or changes.sandbox
             engine = stack.enter_context(Engine(self._options.engine_socket)) if needs_engine else None
             image_id = engine.image(changes.image).id if engine and changes.image else ""
+            if engine and changes.sandbox:
+                changes = replace(changes, sandbox=as_granted(engine, changes.sandbox))
+            if engine and changes.dependencies:
+                environments = Environments(engine, repository, lambda _: None, self._controls.cancel)
+                image = engine.image(image_id or self.receipt.image_id)
+                if fault := environments.dependency_fault(image, changes.dependencies):
+                    raise Stop(
+                        Exit.USAGE, fault, "Add it yourself, commit, rebuild the image, and amend with `--image`."
+                    )
             plan, said = amendments.amended_plan(self.receipt, changes, image_id)
             if faults := term_faults(plan.proposal, plan.shares, tracked, approved=True):
                 raise Stop(Exit.USAGE, "\n".join(faults), "Correct the amendment.")
@@ -201,7 +212,8 @@ class StoppedHorizon:
     def _require_programs(self, engine: Engine, plan: Plan) -> None:
         commands = [plan.proposal.prepare, *(check.argv for check in plan.proposal.checks)]
         programs = [argv[0] for argv in commands if argv and not is_projects_own(argv[0])]
-        with empty_pool(engine, engine.image(plan.image_id), self._ledger.folder) as pool:
+        image = engine.image(self.receipt.image_id if plan.image_id == self.receipt.plan.image_id else plan.image_id)
+        with empty_pool(engine, image, self._ledger.folder, installed_of(image)) as pool:
             if missing := missing_programs(pool, programs):
                 cause = f"The image {plan.image} has no program {missing[0]!r}."
                 raise Stop(Exit.USAGE, cause, "Nothing was changed. Choose another command, or another `--image`.")

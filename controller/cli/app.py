@@ -23,6 +23,7 @@ from .options import (
     ProjectFlag,
     Provider,
     ReceiptId,
+    SandboxFlags,
     Shares,
     WorkFlags,
     Yes,
@@ -285,6 +286,7 @@ def setup(
     check: Annotated[list[str] | None, flag("--check", "NAME=COMMAND", "Save and try a check; NAME= drops one")] = None,
     share: Shares = None,
     build: BuildFlags,
+    sandbox: SandboxFlags,
     as_json: AsJson = False,
     fresh: Annotated[bool, Option("--fresh", help="Keep nothing of the saved settings")] = False,
     yes: Yes = False,
@@ -294,7 +296,7 @@ def setup(
     from .commands.setup import SetupChoices, setup
 
     models = {"provider": provider, "model": model, "api_base": api_base, "key_variable": key_variable}
-    choices = SetupChoices(image, models, check or (), share or (), build, fresh)
+    choices = SetupChoices(image, models, check or (), share or (), build, sandbox, fresh)
     setup(project, choices, engine_socket, Screen(as_json=as_json), approved=yes)
 
 
@@ -347,9 +349,9 @@ for name, group in (("image", images), ("skills", skills), ("audit", audit)):
 @with_flag_groups
 def build(project: Project = HERE, *, build: BuildFlags, yes: Yes = False, engine_socket: EngineSocket = None) -> None:
     """Build an image that holds the project's dependencies."""
-    from .commands.setup import build_image
+    from .commands.image import build_image
 
-    build_image(project, build, engine_socket, approved=yes)
+    build_image(project, build, engine_socket, Screen(), approved=yes)
 
 
 @skills.command()

@@ -161,15 +161,35 @@ class AmendFlags:
     unshare: Annotated[list[str] | None, flag("--unshare", "PATH", "Stop sharing a folder")] = None
     cache: Annotated[list[str] | None, flag("--cache", "PATH", "Add a writable cache folder")] = None
     image: ImageName = None
+    add_dependency: Annotated[
+        list[str] | None, flag("--add-dependency", "SPEC", "Have the host add [dev:]NAME[@VERSION]")
+    ] = None
+    saved_sandbox: Annotated[
+        bool, Option("--saved-sandbox", help="Take the variables, services and size that `setup` last saved")
+    ] = False
+
+
+@dataclasses.dataclass(frozen=True)
+class SandboxFlags:
+    env: Annotated[list[str] | None, flag("--env", "NAME=VALUE", "A variable for commands; NAME drops one")] = None
+    service: Annotated[
+        list[str] | None, flag("--service", "NAME[=IMAGE]", "A database or the like; NAME= drops one")
+    ] = None
+    cpus: Annotated[int | None, flag("--cpus", "N", "CPUs for each command [default: 4]")] = None
+    memory: Annotated[int | None, flag("--memory", "GIB", "Memory for each command [default: 8]")] = None
+    processes: Annotated[int | None, flag("--processes", "N", "Processes and threads [default: 512]")] = None
 
 
 @dataclasses.dataclass(frozen=True)
 class BuildFlags:
-    base: Annotated[str | None, flag("--base", "IMAGE", "Build on this image instead of the template's")] = None
+    base: Annotated[str | None, flag("--base", "IMAGE", "Build on this image instead of the language's")] = None
     network: Annotated[str | None, flag("--network", "NAME", "The build's network, such as host")] = None
     ca_bundle: Annotated[Path | None, flag("--ca-bundle", "FILE", "Certificates to trust during the build")] = None
-    dockerfile: Annotated[Path | None, flag("--dockerfile", "FILE", "Your own Dockerfile instead of a template")] = None
-    stack: Annotated[str | None, flag("--stack", "NAME", "python, node, go or rust [default: detected]")] = None
+    dockerfile: Annotated[
+        Path | None, flag("--dockerfile", "FILE", "Your own Dockerfile, which installs everything")
+    ] = None
+    stack: Annotated[str | None, flag("--stack", "NAME", "python, node, go, rust, java or c [default: all]")] = None
+    package: Annotated[list[str] | None, flag("--package", "NAME", "A Debian package for the image")] = None
 
 
 def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:

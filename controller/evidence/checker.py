@@ -52,6 +52,7 @@ class Checker:
         # The Unix time at which every run is cut short.
         self.deadline = math.inf
         self._workspace = workspace
+        self.sandbox = workspace.sandbox
         self._hooks = hook_files()
         self._hooks_digest = hashlib.sha256(b"".join(self._hooks.values())).hexdigest()
         self._kept = KeptTrials(workspace.objects.repository.root, workspace.outputs)
@@ -65,7 +66,8 @@ class Checker:
 
     def setting(self, check: Check) -> str:
         """A digest of all that a result depends on, besides the tree."""
-        parts = (self._workspace.sandbox.image_id, self.terms, self._hooks_digest, check.argv, check.cwd, check.report)
+        sandbox = self._workspace.sandbox
+        parts = (sandbox.image_id, sandbox.terms, self.terms, self._hooks_digest, check.argv, check.cwd, check.report)
         return hashlib.sha256(ascii(parts).encode()).hexdigest()[:16]
 
     def recall(self, runs: Iterable[CheckRun]) -> None:

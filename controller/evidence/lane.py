@@ -9,6 +9,7 @@ from ...sandbox.check_copy import CheckCopy
 from ...sandbox.checkout import Survey
 from ...sandbox.container import Result
 from ...sandbox.mirror import Mirror
+from ...sandbox.probe import await_writes
 from ...sandbox.seams import Sandbox
 from ...sandbox.spec import WORKSPACE, Layout
 from ...sandbox.working_copy import WorkingCopy
@@ -51,12 +52,13 @@ class Lane:
             readable={f"{WORKSPACE}/.git/objects": source.git_dir / "objects", reports.HOOKS_MOUNT: hooks},
             writable={reports.REPORTS_MOUNT: self._reports},
         )
-        self._copy.mount_points = layout.mount_points
-        self._copy.restore_mount_points()
+        layout = sandbox.complete(layout)
+        self._copy.furnish(layout.mount_points, layout.installed)
+        self._sees_writes_late = sandbox.sees_writes_late
+        self._held = ""
         self._caches = {name: layout.cache_folder(name) for name in terms.caches}
         self._mirrors = {name: Mirror(folder) for name, folder in self._caches.items()}
         self._containers = sandbox.containers(layout, 1)
-        self._containers.tend()
 
     def hold(self, tree: str, head: str) -> None:
         self._containers.settle()
@@ -64,6 +66,9 @@ class Lane:
         if self._copy.restore_mount_points():
             self._containers.drain()
         self._containers.tend()
+        if self._sees_writes_late and self._held:
+            await_writes(self._containers, [change.path for change in self._copy.git.changes(self._held, tree)])
+        self._held = tree
 
     def load_caches(self, seed: Path) -> None:
         """Every run starts from what the approved commit's run left, or from nothing."""
@@ -81,6 +86,15 @@ class Lane:
     def run(self, check: Check, selection: Selection | None, seconds: float, cancel: threading.Event) -> Ran:
         Mirror(self._reports).restore(None)
         self._copy.mark_used()
+        try:
+            return self._prepare_and_run(check, selection, seconds, cancel)
+        finally:
+            self._containers.renew()
+            self._containers.tend()
+
+    def _prepare_and_run(
+        self, check: Check, selection: Selection | None, seconds: float, cancel: threading.Event
+    ) -> Ran:
         if self._terms.prepare:
             prepared, survey = self._command(list(self._terms.prepare), seconds, cancel)
             if survey.untracked and not prepared.status:
@@ -94,7 +108,7 @@ class Lane:
 
     def _command(self, argv: list[str], seconds: float, cancel: threading.Event) -> tuple[Result, Survey]:
         result = self._containers.run(argv, seconds, verified=True, cancel=cancel)
-        self._containers.tend()
+        self._containers.require_services()
         survey = self._copy.survey_by_force()
         if survey.modified:
             why = f"it changed tracked files, so it did not verify this tree: {some_of(survey.modified)}"

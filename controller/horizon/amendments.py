@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from ...errors import Exit, Stop
 from ...receipts.events import Recovered, Said
-from ...receipts.plan import Plan, PlannedMilestone, PlannedRow
+from ...receipts.plan import Dependency, Plan, PlannedMilestone, PlannedRow, SandboxTerms
 from ...receipts.receipt import Receipt
 from ..bank.status_file import item_key
 from ..limits import parse_limit
@@ -30,6 +30,9 @@ class Changes:
     unshare: Sequence[str] = ()
     caches: Sequence[str] = ()
     image: str | None = None
+    dependencies: Sequence[Dependency] = ()
+    # The saved variables, services and size, to take the place of the plan's.
+    sandbox: SandboxTerms | None = None
 
 
 def with_raised_limit(receipt: Receipt, name: str, value: str) -> tuple[Plan, str]:
@@ -128,6 +131,14 @@ def amended_plan(receipt: Receipt, changes: Changes, image_id: str) -> tuple[Pla
         draft.note("Image", f"{plan.image} ({plan.image_id})", f"{changes.image} ({image_id})")
         plan.image = changes.image
         plan.image_id = image_id
+    for wanted in (wanted for wanted in changes.dependencies if wanted not in proposal.dependencies):
+        proposal.dependencies.append(wanted)
+        draft.said.append(f"The host adds the package {wanted} from the project's registry, with a network.")
+    if changes.sandbox:
+        draft.note(
+            "Sandbox", *(terms.model_dump_json(exclude_defaults=True) for terms in (plan.sandbox, changes.sandbox))
+        )
+        plan.sandbox = changes.sandbox
     if not draft.said:
         raise Stop(Exit.USAGE, "That would change nothing.", "See `tabilet amend --help` for what can be changed.")
     return plan, draft.said

@@ -78,6 +78,8 @@ class Briefs:
             lines.append(f"Before the checks the host runs: `{shlex.join(plan.proposal.prepare)}`")
         if plan.shares:
             lines.append(f"Read-only, and visible to commands but not to file tools: {', '.join(plan.shares)}")
+        if names := ", ".join(service.name for service in plan.sandbox.services):
+            lines.append(f"Services on localhost, whose logs `read_output` gives by name: {names}")
         if plan.proposal.boundary:
             lines.append(f"Out of bounds: {plan.proposal.boundary}")
         if known := self._known_failures():

@@ -19,6 +19,7 @@ from . import steps
 from .briefs import Briefs
 from .closure import Closure
 from .committer import Committer
+from .dependencies import Extend, add_dependencies
 from .facts import gather_facts
 from .gate import Gates
 from .ledger import Ledger, in_flight
@@ -34,12 +35,19 @@ from .worker import Worker
 
 class Driver:
     def __init__(
-        self, ledger: Ledger, workspace: Workspace, checker: Checker, provider: Provider, destination: Destination
+        self,
+        ledger: Ledger,
+        workspace: Workspace,
+        checker: Checker,
+        provider: Provider,
+        destination: Destination,
+        extend: Extend,
     ) -> None:
         receipt, limits = ledger.receipt, ledger.receipt.plan.limits
         self._ledger = ledger
         self._workspace = workspace
         self._destination = destination
+        self._extend = extend
         in_tree = TreeBank(workspace.git, receipt)
         self._bank_place: BankPlace = PrivateBank(receipt) if receipt.plan.keeps_bank_private else in_tree
         meter = Meter(limits, ledger.journal, provider.settings, receipt.approved_at.timestamp())
@@ -63,12 +71,12 @@ class Driver:
         self._ledger.save()
 
     def drive(self) -> None:
-        """Take steps until the horizon completes or stops. Either way the receipt says which, and why."""
+        """Take steps until the horizon completes, stops or gets another image. The receipt says which."""
         ledger, receipt = self._ledger, self._ledger.receipt
         try:
             receipt.owner = this_owner()
             ledger.enter("running")
-            while receipt.open:
+            while receipt.open and receipt.image_id == self._workspace.sandbox.image_id:
                 if self._workspace.cancel.is_set():
                     raise interrupted()
                 bank = self._bank_place.read()
@@ -94,6 +102,8 @@ class Driver:
                 self._verifier.run_baseline()
             case steps.CommitPlan():
                 commit_plan(receipt, self._workspace.objects, self._committer)
+            case steps.AddDependencies():
+                add_dependencies(receipt, self._workspace.objects, self._committer, self._extend)
             case steps.RunRow(row):
                 self._rows.run(row, bank)
             case steps.OpenReview(milestone):

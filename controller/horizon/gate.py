@@ -74,8 +74,9 @@ class Gate:
         return Candidate(copy.tree_with_files(work_tree, self.host_files), work_tree, paths, self._ignored_work(survey))
 
     def _ignored_work(self, survey: Survey) -> list[str]:
-        mounted = {f"{point}/" for point in self.workspace.objects.mount_points}
-        return [path for path in survey.ignored if not TOOL_LITTER.search(path) and path not in mounted]
+        copy = self.workspace.objects
+        ours = {*copy.mount_points, *(copy.installed.copied if copy.installed else ())}
+        return [path for path in survey.ignored if not TOOL_LITTER.search(path) and path.rstrip("/") not in ours]
 
     def _refuse_unfit(self, changes: list[Change]) -> None:
         copy = self.workspace.objects
@@ -83,8 +84,12 @@ class Gate:
         paths = nul_joined(change.path for change in changes)
         if any(change.path.endswith(".gitattributes") for change in changes):
             paths = copy.staged.run("ls-files", "-z")
-        for path, driver in copy.staged.filtered(paths, copy.repository.filters).items():
-            unfit[path] = f"a file that would pass through the Git filter {driver!r} on the host"
+        changed = {change.path: change for change in changes}
+        for path, driver in copy.staged.filtered(paths, copy.repository.filters | {"lfs"}).items():
+            if driver != "lfs":
+                unfit[path] = f"a file that would pass through the Git filter {driver!r} on the host"
+            elif path in changed and not changed[path].deleted:
+                unfit[path] = "a Git LFS file, which only the user can add or change"
         if unfit:
             raise Hazardous(unfit)
 
@@ -113,7 +118,11 @@ class Gate:
             if candidate and candidate.ignored:
                 refusal.text += f"\n\nGit ignores these, so no check sees them: {some_of(candidate.ignored, 10)}"
             raise
-        left_out = [path for path in candidate.ignored if self.scope.reaches(path)]
+        installed = self.workspace.objects.installed
+        leftovers = [*installed.mounted, *installed.copied] if installed else []
+        left_out = [
+            path for path in candidate.ignored if self.scope.reaches(path) and path.rstrip("/") not in leftovers
+        ]
         return Verified(
             candidate.tree,
             candidate.work_tree,

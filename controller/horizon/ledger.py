@@ -155,7 +155,8 @@ class Ledger:
         )
         blocked = [entry for entry in receipt.blocked if entry.row != landed.row]
         if landed.kind == "blocked" and landed.row:
-            blocked.append(BlockedRow(row=landed.row, reason=" ".join(landed.body)))
+            blocked.append(BlockedRow(row=landed.row, reason=" ".join(landed.body), dependencies=landed.dependencies))
+        added = landed.dependencies if landed.kind == "dependencies" else []
         receipt.usage.commits = len(commits)
         self._change(
             head=head,
@@ -167,6 +168,8 @@ class Ledger:
             milestones=receipt.milestones | ({landed.milestone: progress} if landed.milestone else {}),
             accepted_at=receipt.accepted_at | {run.name: head for run in landed.checks if run.phase == "green"},
             blocked=blocked,
+            added_dependencies=receipt.added_dependencies + added,
+            extended_image_id=landed.image_id or receipt.extended_image_id,
             retry_rows=[row for row in receipt.retry_rows if row != landed.row],
         )
 

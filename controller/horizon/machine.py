@@ -54,6 +54,9 @@ def _ready_steps(receipt: Receipt, bank: Bank, rows: Readiness, facts: Facts) ->
     if _plan_is_due(receipt):
         yield steps.CommitPlan()
         return
+    if receipt.dependencies_due:
+        yield steps.AddDependencies()
+        return
     for planned in milestones:
         yield from (steps.RunRow(row) for row in map(planned.row_id, planned.rows) if rows.is_ready(row))
         in_bank = bank.milestones.get(planned.id)

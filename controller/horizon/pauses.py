@@ -1,5 +1,7 @@
 """What the user is told at each pause that `next_step` can choose."""
 
+import shlex
+
 from ...errors import Exit, Stop
 from ...receipts.receipt import Receipt
 from ...sandbox.landing import branch_moved
@@ -26,6 +28,11 @@ def stop_for(pause: steps.Pause, receipt: Receipt) -> Stop:
             return Waiting("actions", cause, "Acknowledge them to finish the horizon.")
         case steps.RowsStuck(reasons):
             also = f"\nExternal actions, not performed:{actions}" if actions else ""
+            approved = receipt.plan.proposal.dependencies
+            if needed := [wanted for row in receipt.blocked for wanted in row.dependencies if wanted not in approved]:
+                flags = " ".join(f"--add-dependency {shlex.quote(wanted.spec)}" for wanted in needed)
+                cause = f"The work needs packages that you have not approved:{indented(reasons)}{also}"
+                return Waiting("blocked", cause, "Look each one up before you add it.", f"amend {flags}")
             return Waiting(
                 "blocked",
                 f"All that could be done is done. Blocked, or waiting for what is blocked:{indented(reasons)}{also}",

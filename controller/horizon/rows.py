@@ -55,7 +55,8 @@ class Rows:
             ref = self.committer.put_work_aside()
             marked = {row.file: milestone.file_of(row).with_state(row, "blocked", outcome.reason).encode()}
             body = [outcome.reason, ref and f"Its partial work is kept under {ref}."]
-            record = Commit(kind="blocked", milestone=row_id.milestone, item=row_id.item)
+            needed = [wanted.stored() for wanted in outcome.dependencies]
+            record = Commit(kind="blocked", milestone=row_id.milestone, item=row_id.item, dependencies=needed)
             self.committer.commit_edits(record, marked, f"Block {row_id}", body)
         else:
             record.external_actions = outcome.report.external_actions

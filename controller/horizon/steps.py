@@ -33,6 +33,11 @@ class CommitPlan:
 
 
 @dataclass(frozen=True)
+class AddDependencies:
+    pass
+
+
+@dataclass(frozen=True)
 class RunRow:
     row: RowId
 
@@ -106,6 +111,7 @@ Step = (
     | Shelve
     | RunBaseline
     | CommitPlan
+    | AddDependencies
     | RunRow
     | OpenReview
     | RunReview

@@ -1,12 +1,12 @@
 """Turns a proposal into a plan, or into the reasons why the user must not see it."""
 
 import posixpath
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from ...errors import Refusal
-from ...receipts.plan import Check, Limits, Operation, Plan, Proposal
+from ...receipts.plan import Check, Dependency, Limits, Operation, Plan, Proposal, SandboxTerms
 from ...sandbox.probe import missing_programs
 from ..bank.memory_bank import Bank
 from ..bank.planned_files import planned_files
@@ -42,6 +42,9 @@ class PlanningContext:
     chosen_limits: Mapping[str, float] = field(default_factory=dict)
     milestone: str | None = None
     saved_checks: Sequence[Check] = ()
+    sandbox: SandboxTerms = field(default_factory=SandboxTerms)
+    # Why these packages cannot be added, if they cannot.
+    dependency_fault: Callable[[Sequence[Dependency]], str] = lambda _: "No package can be added here."
 
     @cached_property
     def bank(self) -> Bank:
@@ -71,6 +74,7 @@ def validate(context: PlanningContext, proposal: Proposal, *, approved: bool = F
             *order_faults(after, proposal),
             *term_faults(proposal, context.shares, context.tracked, approved=approved),
             *limit_faults,
+            *filter(None, [context.dependency_fault(proposal.dependencies)] if proposal.dependencies else []),
         ]
     )
     _refuse(_program_faults(context, proposal) + ([] if approved else _ignored_path_faults(context, proposal)))
@@ -86,6 +90,7 @@ def validate(context: PlanningContext, proposal: Proposal, *, approved: bool = F
         image_id=context.workspace.sandbox.image_id,
         shares=context.shares,
         limits=limits,
+        sandbox=context.sandbox,
     )
     return Draft(plan, after)
 
@@ -154,7 +159,7 @@ def _limits(context: PlanningContext, proposal: Proposal, bank: Bank, *, plans: 
     bookkeeping = int(plans) + len(closing) + sum(not milestone.rows for milestone in closing)
     least = {
         "max_rows": rows,
-        "max_commits": rows if context.operation == "do" else rows + bookkeeping,
+        "max_commits": rows + bool(proposal.dependencies) + (0 if context.operation == "do" else bookkeeping),
         "max_provider_attempts": 2 * rows + 3 * len(closing),
     }
     for name, needed in least.items():
@@ -175,6 +180,8 @@ def _program_faults(context: PlanningContext, proposal: Proposal) -> list[str]:
         )
         if not made_later:
             programs[f"the check {check.name}"] = program
+    if proposal.dependencies:  # they may bring the programs
+        return []
     missing = missing_programs(context.workspace.containers, sorted(set(programs.values())))
     return [
         f"The program {program!r} of {user} is not in the image. Use one that is, or stop and say what the image lacks."

@@ -1,10 +1,11 @@
 """The arguments of the tools that speak to the host or the user, as the model is shown them."""
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from ...receipts.plan import Name
+from ...receipts.plan import Dependency, Name
 from ...receipts.receipt import Finding, Severity
 from ...receipts.record import Record, Text
+from .proposing import ProposedDependency
 
 
 class AskUser(Record):
@@ -33,6 +34,13 @@ class Finish(Record):
 
 class Block(Record):
     reason: str = Field(min_length=1, description="What stands in the way, and what would remove it.")
+    dependencies: list[ProposedDependency] = []
+
+    @model_validator(mode="after")
+    def _names_packages(self) -> "Block":
+        for wanted in self.dependencies:
+            Dependency(**wanted.model_dump())
+        return self
 
 
 class ReportedFinding(Record):

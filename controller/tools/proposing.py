@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 from pydantic import Field
 
-from ...receipts.plan import Check, Count, Name, Proposal, Word
+from ...errors import Refusal
+from ...receipts.plan import Check, Count, Dependency, Name, Proposal, Word
 from ...receipts.record import Record
 
 
@@ -23,6 +24,18 @@ class ProposedCheck(Record):
     report: Word = ""
     cwd: Word = ""
     seconds: Count | None = None
+
+
+class ProposedDependency(Record):
+    name: Name
+    version: Word = ""
+    dev: bool = False
+
+    def stored(self) -> Dependency:
+        try:
+            return Dependency(name=self.name, version=self.version, dev=self.dev)
+        except ValueError:
+            raise Refusal(f"{self.name} {self.version} is not a registry's package and version.") from None
 
 
 class ProposedRow(Record):
@@ -55,10 +68,12 @@ class Propose(Record):
     caches: list[Name] = []
     external_actions: list[Name] = []
     limits: dict[str, Count] = {}
+    dependencies: list[ProposedDependency] = []
 
     def with_defaults(self, saved_checks: Sequence[Check]) -> Proposal:
         """Checks default to the saved ones, and a row's to all that exist by its turn."""
         given = self.model_dump()
+        given["dependencies"] = [wanted.stored() for wanted in self.dependencies]
         if self.checks is None:
             given["checks"] = [check.model_dump() for check in saved_checks]
         rows = [row for milestone in given["milestones"] for row in milestone["rows"]]

@@ -117,6 +117,8 @@ def _search(workspace: Workspace, arguments: Search) -> str:
 
 
 def _read_output(workspace: Workspace, arguments: ReadOutput) -> str:
+    if (log := workspace.containers.service_log(arguments.id)) is not None:
+        arguments = arguments.model_copy(update={"id": workspace.outputs.keep(log)})
     if not arguments.pattern:
         return _page("The output", workspace.outputs.text(arguments.id), arguments, workspace.output_chars)
     saved = workspace.outputs.path(arguments.id)

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 
 from ...receipts.ids import RowId
-from ...receipts.plan import Check, Limits, Plan, PlannedRow
+from ...receipts.plan import Check, Limits, Plan, PlannedRow, SandboxTerms
 from ..api.planning import Proposed
 from ..planning.bank_rules import rows_left
 from ..scope import sensitive_reach
@@ -30,6 +30,21 @@ def describe_check(check: Check) -> str:
     }
     said = ", ".join(one_line(remark.format(value)) for remark, value in remarks.items() if value)
     return f"{one_line(check.name)}: {_command(check.argv)}" + (f"  ({said})" if said else "")
+
+
+def show_sandbox(screen: Screen, terms: SandboxTerms) -> None:
+    size = f"{plural(terms.cpus, 'CPU')}, {terms.memory_gib} GiB, {terms.processes} processes"
+    screen.show(f"  Each command: a fresh container, no network, {size}.")
+    if terms.env:
+        screen.show(f"  Variables: {_command([f'{name}={value}' for name, value in terms.env.items()])}", wrap=False)
+    for service in terms.services:
+        settings = [f"{name}={value}" for name, value in service.environment.items()]
+        started = _command([*settings, service.image, *service.command])
+        screen.show(
+            f"  Service {service.name}, on loopback: {started}\n    {service.image_id or 'to be pulled'}", wrap=False
+        )
+        if service.health:
+            screen.show(f"    ready when this passes: {_command(service.health)}", wrap=False)
 
 
 def reach_of(plan: Plan, globs: Sequence[str], tracked: Sequence[str]) -> str:
@@ -65,7 +80,7 @@ def show_proposal(screen: Screen, proposed: Proposed, earlier: Proposed | None =
     screen.show(f"  Image: {one_line(plan.image)}\n  {plan.image_id}")
     if plan.shares or proposal.caches:
         screen.show(f"  Shared, read-only: {_joined(plan.shares)}\n  Caches: {_joined(proposal.caches)}")
-    screen.show(f"  Each command: a fresh container, no network, {plural(proposed.cpus, 'CPU')}, 8 GiB, 512 processes.")
+    show_sandbox(screen, plan.sandbox)
     screen.show("  " + ", ".join(f"{name}={'none' if value is None else value}" for name, value in plan.limits))
     screen.show(f"\nDigest: {proposed.digest}", "dim")
 
@@ -112,7 +127,7 @@ def _row_lines(proposed: Proposed, row_id: RowId, row: PlannedRow) -> Iterator[t
 def _commits(proposed: Proposed) -> str:
     plan, proposal = proposed.plan, proposed.plan.proposal
     rows = plural(sum(len(milestone.rows) for milestone in proposal.milestones), "row")
-    parts = [*(["the plan"] if plan.diff else []), rows]
+    parts = [*(["the plan"] if plan.diff else []), *(["the new packages"] if proposal.dependencies else []), rows]
     for milestone in proposal.milestones:
         if not rows_left(proposed.bank.milestones[milestone.id], milestone):
             parts.append("any review fixes" if plan.keeps_bank_private else f"any review fixes of {milestone.id}")
@@ -123,6 +138,9 @@ def _commits(proposed: Proposed) -> str:
 
 def _cautions(proposed: Proposed) -> Iterator[str]:
     plan, proposal = proposed.plan, proposed.plan.proposal
+    if proposal.dependencies:
+        packages = _joined(list(map(str, proposal.dependencies)))
+        yield f"The host adds these packages, and runs their install scripts with a network: {packages}"
     scopes = {str(row_id): row.scope for row_id, row in proposal.rows()}
     scopes |= {f"A review fix of {milestone.id}": milestone.fix_paths for milestone in proposal.milestones}
     for name, globs in scopes.items():

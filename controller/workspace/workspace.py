@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Sequence
 
+from ...errors import Refusal
 from ...receipts.outputs import Outputs
 from ...sandbox import files
 from ...sandbox.container import Result
@@ -36,10 +37,11 @@ class Workspace:
         """Choose what containers see besides the tree, and start the first of them."""
         copy = self.objects
         layout = Layout(copy.root, copy.git_dir, copy.folder, copy.repository.root, tuple(shares), tuple(caches))
+        layout = self.sandbox.complete(layout)
         if self._containers and self._containers.layout == layout:
             return
         self.close()
-        copy.mount_points = layout.mount_points
+        copy.furnish(layout.mount_points, layout.installed)
         copy.restore_mount_points()
         self._containers = self.sandbox.containers(layout, CONTAINERS_READY)
         self._containers.tend()
@@ -63,9 +65,20 @@ class Workspace:
         return files.locate(self.settled_copy().root, path)
 
     def read(self, path: str, most_bytes: int = LARGEST_FILE_BYTES) -> bytes:
-        return files.read_bytes(self.objects.root, self.locate(path), most_bytes)
+        name = self.locate(path)
+        if top := self._pinned_above(name):
+            source = self.containers.layout.pinned[top]
+            inner = files.locate(source, name.removeprefix(f"{top}/")) if name != top else ""
+            return files.read_bytes(source, inner, most_bytes)
+        return files.read_bytes(self.objects.root, name, most_bytes)
+
+    def _pinned_above(self, name: str) -> str:
+        pinned = self._containers.layout.pinned if self._containers else {}
+        return next((top for top in pinned if f"{name}/".startswith(f"{top}/")), "")
 
     def write(self, name: str, data: bytes) -> None:
+        if top := self._pinned_above(name):
+            raise Refusal(f"{top} is a submodule or a Git LFS file, and cannot be changed here.")
         self._listing = None
         files.write_bytes(self.settled_copy().root, name, data)
 
@@ -86,6 +99,8 @@ class Workspace:
         self.settled_copy().advance(commit)
         self._listing = self.git
         self.refresh_mounts()
+        if self._containers and self._containers.layout.services:  # each conversation gets a set of its own
+            self._containers.renew()
 
     def reset(self, commit: str, holding: str) -> None:
         self._listing = None

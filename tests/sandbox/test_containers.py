@@ -8,8 +8,9 @@ import pytest
 
 from support.project import docker
 from tabilet.errors import Stop
-from tabilet.sandbox import spec
+from tabilet.sandbox import layers, probe, spec
 from tabilet.sandbox.engine import Engine
+from tabilet.sandbox.installed import Installed
 from tabilet.sandbox.pool import Pool
 from tabilet.sandbox.probe import missing_programs, probe_sandbox
 from tabilet.sandbox.spec import Layout
@@ -23,9 +24,9 @@ def open_pool(image, tmp_path):
     (tmp_path / "work/.git").mkdir(parents=True)
     with ExitStack() as stack:
 
-        def opened(name=image):
+        def opened(name=image, **layout_fields):
             engine = stack.enter_context(Engine(SOCKET))
-            layout = Layout(tmp_path / "work", tmp_path / "work/.git", tmp_path, tmp_path)
+            layout = Layout(tmp_path / "work", tmp_path / "work/.git", tmp_path, tmp_path, **layout_fields)
             pool = stack.enter_context(closing(Pool(engine, engine.image(name), layout, size=2)))
             pool.engine, pool.sh = (
                 engine,
@@ -89,9 +90,10 @@ RUNAWAYS = {
 
 
 @pytest.mark.parametrize("command", RUNAWAYS)
-def test_a_runaway_ends_with_its_cause_and_its_output(open_pool, monkeypatch, command):
-    monkeypatch.setattr(spec, "MEMORY_BYTES", 256 << 20)
-    result = open_pool().sh(command, 2 if RUNAWAYS[command] == "timed out" else 60)
+def test_a_runaway_ends_with_its_cause_and_its_output(open_pool, command):
+    result = open_pool(size=spec.Size(memory_bytes=256 << 20)).sh(
+        command, 2 if RUNAWAYS[command] == "timed out" else 60
+    )
     assert (result.status != 0, result.output[:6]) == (True, b"so far")
     assert RUNAWAYS[command] in result.cause
 
@@ -189,3 +191,25 @@ def test_nothing_is_left_after_an_orderly_end(image, tmp_path, derived_image):
         owned = ["--filter", f"label=tabilet.owner={engine.owner}"]
         assert docker("volume", "ls", "-q", *owned)
     assert (docker("ps", "-aq", *owned), docker("volume", "ls", "-q", *owned)) == ("", "")
+
+
+@pytest.mark.parametrize("overlays", [True, False])
+def test_writes_to_what_was_installed_last_until_the_pool_is_renewed(open_pool, tmp_path, monkeypatch, overlays):
+    (tmp_path / "installed/opt").mkdir(parents=True)
+    (tmp_path / "installed/opt/kept").write_text("pristine")
+    if not overlays:
+        monkeypatch.setattr(layers, "OVERLAY_HOLDERS", ())
+    pool = open_pool(installed=Installed(tmp_path / "installed", [], []))
+    pool.sh("cd /opt/tabilet; echo spoilt > kept; touch new")
+    assert pool.sh("cat /opt/tabilet/*").output == b"spoilt\n"
+    pool.renew()
+    assert pool.sh("cd /opt/tabilet; ls; cat kept").output == b"kept\npristine"
+
+
+def test_a_container_that_sees_stale_bytes_is_found_out(open_pool, tmp_path, monkeypatch):
+    for name, text in {"work/file": "new", "stale": "old"}.items():
+        (tmp_path / name).write_text(text)
+    monkeypatch.setattr(probe, "LATE_WRITE_SECONDS", 0.2)
+    probe.probe_fresh_writes(pool := open_pool(readable={"/workspace/file": tmp_path / "stale"}))
+    with pytest.raises(Stop, match="latest writes"):
+        probe.await_writes(pool, ["file"])

@@ -15,30 +15,22 @@ from tabilet.sandbox.hazards import remove
 from tabilet.sandbox.repository import Repository
 
 
-def linked_worktree(project):
-    project.git("worktree", "add", "-q", str(project.home / "linked"))
-    return project.home / "linked"
-
-
 def used_filter(project):
     project.commit({".gitattributes": "*.py filter=tidy\n"})
     project.git("config", "--global", "filter.tidy.smudge", "cat")
 
 
 SHAPES = {
-    "linked worktree": linked_worktree,
-    "Git directory elsewhere": lambda p: p.git("init", "-q", "--separate-git-dir", str(p.home / "apart")) and None,
+    "among the project's files": lambda p: p.git("init", "-q", "--separate-git-dir", str(p.root / "apart")) and None,
     "core.worktree": lambda p: p.git("config", "core.worktree", str(p.home)),
     "not the top": lambda p: p.root / "tabilet",
     "not a Git repository": lambda p: p.home,
-    "is a submodule": lambda p: p.git("update-index", "--add", "--cacheinfo", f"160000,{p.start_commit},sub"),
     "Git filter 'tidy'": used_filter,
     "which a commit could change": lambda p: p.git("config", "include.path", "../team.gitconfig"),
-    "treeless": lambda p: p.git("config", "remote.origin.partialCloneFilter", "tree:0"),
     "merge is under way": lambda p: p.write({".git/MERGE_HEAD": p.start_commit}),
     "rebase is under way": lambda p: p.write({".git/rebase-merge/head-name": ""}),
     "detached": lambda p: p.git("switch", "-q", "--detach"),
-    "uncommitted changes: new/file": lambda p: p.write({"new/file": ""}),
+    "uncommitted changes: zero.py.$": lambda p: p.write({"new/file": "", "zero.py": ""}),
 }
 
 

@@ -1,7 +1,9 @@
 """A loopback model server that speaks the three wire formats, so that tests use the real SDKs."""
 
+import io
 import json
 import re
+import tarfile
 import threading
 import time
 from collections import Counter
@@ -170,5 +172,42 @@ class Model(ThreadingHTTPServer):
 
     def close(self):
         self.closed.set()
+        self.shutdown()
+        self.server_close()
+
+
+class _IndexHandler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        index = self.server
+        version = {"name": index.package, "version": "1.0.0", "dist": {"tarball": f"{index.address}/package.tgz"}}
+        listing = json.dumps({"name": index.package, "dist-tags": {"latest": "1.0.0"}, "versions": {"1.0.0": version}})
+        body = index.archive() if self.path.endswith(".tgz") else listing.encode()
+        self.send_response(200 if self.headers.get("Authorization") == f"Bearer {index.token}" else 401)
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass
+
+
+class Index(ThreadingHTTPServer):
+    """A private npm registry with one package, which has too many files to be copied for each check."""
+
+    def __init__(self, package, token):
+        super().__init__(("127.0.0.1", 0), _IndexHandler)
+        self.package, self.token, self.address = package, token, f"http://127.0.0.1:{self.server_port}"
+        threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    def archive(self):
+        files = {"package.json": json.dumps({"name": self.package, "version": "1.0.0"}), "index.js": ""}
+        with tarfile.open(fileobj=(buffer := io.BytesIO()), mode="w:gz") as archive:
+            for name, text in (files | {f"{number}.js": "" for number in range(200)}).items():
+                entry = tarfile.TarInfo(f"package/{name}")
+                entry.size = len(text)
+                archive.addfile(entry, io.BytesIO(text.encode()))
+        return buffer.getvalue()
+
+    def __exit__(self, *_):
         self.shutdown()
         self.server_close()

@@ -2,6 +2,9 @@
 
 from pathlib import Path
 
+from ....errors import Exit, Stop
+from ....receipts.plan import Dependency
+from ....receipts.settings import load_settings
 from ...api.options import LaunchOptions
 from ...api.stopped import Changes, Revision, StoppedHorizon
 from ...views.proposal import reach_of
@@ -15,6 +18,14 @@ def extend_limit(project: Path, receipt_id: str | None, name: str, value: str, a
     with controlled(screen) as controls, StoppedHorizon(project, receipt_id, controls=controls) as stopped:
         remark = "What has been used, and the clock since approval, go on counting."
         _offer(screen, stopped, stopped.with_raised_limit(name, value), remark, approve)
+
+
+def _dependency(spec: str) -> Dependency:
+    try:
+        return Dependency.parse(spec)
+    except ValueError as error:
+        fix = "Write it as NAME, NAME@VERSION or 'NAME>=VERSION', with dev: before a package for development."
+        raise Stop(Exit.USAGE, f"{spec!r} is not a registry's package and version.", fix) from error
 
 
 def amend(
@@ -32,6 +43,8 @@ def amend(
         unshare=flags.unshare or (),
         caches=flags.cache or (),
         image=flags.image,
+        dependencies=list(map(_dependency, flags.add_dependency or ())),
+        sandbox=load_settings(project).sandbox if flags.saved_sandbox else None,
     )
     with controlled(screen) as controls, StoppedHorizon(project, receipt_id, launch, controls) as stopped:
         revision = stopped.with_changes(changes)

@@ -12,6 +12,7 @@ from ...views.proposal import show_proposal
 from ...views.screen import Screen
 from ...views.words import usage_line
 from ..console import conclude, controlled, decide
+from .image import offer_rebuild
 
 QUESTIONS = {
     "init": "What is this project, and what should be done first?",
@@ -85,5 +86,7 @@ def _choice(screen: Screen, proposed: Proposed, approve: str | None) -> str:
 
 
 def chat(project: Path, options: PlanOptions, launch: LaunchOptions, screen: Screen, approve: str | None) -> None:
+    if screen.interactive and not (options.image or approve):
+        offer_rebuild(project, launch.engine_socket, screen)
     if outcome := plan_and_run(project, options, launch, screen, approve):
         conclude(screen, outcome)

@@ -6,11 +6,13 @@ from pathlib import Path
 
 from ....errors import Exit, Stop
 from ....receipts.plan import digest_of
+from ....receipts.settings import load_settings
 from ...api.options import LaunchOptions
-from ...api.stopped import StoppedHorizon, Way
+from ...api.stopped import Changes, StoppedHorizon, Way
 from ...views.screen import Screen
 from ...views.stop_report import show_stop_report
 from ..console import conclude, confirmed, controlled
+from .image import offer_rebuild
 
 WAYS: dict[Way, str] = {
     "continue": "keep the partial work, adopt any new commits, and go on",
@@ -37,6 +39,8 @@ def recover(
         if not (way := next((way for way in WAYS if way == word), None)):
             return
         stopped.check_way(way, report)
+        if way != "abandon" and screen.interactive and approve is None:
+            _offer_current_image(project, stopped, launch, screen)
         reason = ""
         while way == "waive" and not reason:
             reason = screen.ask(
@@ -49,6 +53,12 @@ def recover(
             return
         outcome = stopped.recover(way, report, reason)
     conclude(screen, outcome)
+
+
+def _offer_current_image(project: Path, stopped: StoppedHorizon, launch: LaunchOptions, screen: Screen) -> None:
+    """The commits that are about to be adopted may have changed the dependencies."""
+    if offer_rebuild(project, launch.engine_socket, screen, "The horizon goes on in the new image."):
+        stopped.approve(stopped.with_changes(Changes(image=load_settings(project).image)))
 
 
 def _ask(screen: Screen, offered: Sequence[Way]) -> str:

@@ -1,4 +1,4 @@
-"""`tabilet setup` and `tabilet image build`: each shows one preview, and acts only after approval."""
+"""`tabilet setup` shows one preview, and acts only after approval."""
 
 import os
 import re
@@ -8,67 +8,23 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from ....errors import Exit, Stop
-from ....install import image_build
 from ....install.doctor import saved_shares
-from ....install.stacks import detect_stack, suggested_checks
+from ....install.image_build import pull
+from ....install.recipe import Recipe, suggested_checks, tag_for
+from ....install.sandboxes import as_granted
+from ....install.stacks import find_parts
+from ....install.stacks.committed import Committed
 from ....receipts.plan import Check
 from ....receipts.settings import Saved, load_settings, save_settings, settings_path
 from ....sandbox.engine import Engine
 from ....sandbox.repository import Repository
 from ...providers.settings import VARIABLES, check_base
-from ...text import one_line
-from ...views.proposal import describe_check
+from ...views.proposal import describe_check, show_sandbox
 from ...views.screen import Screen
-from ..options import BuildFlags, named_commands
+from ..options import BuildFlags, SandboxFlags, named_commands
+from .image import build_choices, install, show_recipe
+from .sandbox_terms import chosen_terms
 from .trials import try_and_report
-
-
-def _recipe(project: Path, flags: BuildFlags) -> image_build.Recipe:
-    return image_build.make_recipe(project, flags.stack, flags.dockerfile, flags.base, flags.ca_bundle)
-
-
-def _show_recipe(screen: Screen, recipe: image_build.Recipe, network: str | None) -> None:
-    screen.heading(f"Image to build: {recipe.tag}")
-    screen.show("\n".join(f"  {line}" for line in recipe.dockerfile.splitlines()), "dim", wrap=False)
-    screen.show(f"  Base: {recipe.base or 'as in the Dockerfile'}")
-    screen.show(f"  Sent to the build: {', '.join(recipe.context) or 'nothing'}")
-    if recipe.installs:
-        screen.show(f"  Installs: {one_line(', '.join(recipe.installs))}")
-    for left_out in recipe.left_out:
-        screen.show(f"  ! Left out: {one_line(left_out)}", "yellow")
-    screen.show(f"  The build has network access ({network or 'default'}) and runs the dependencies' install scripts.")
-
-
-def _build(screen: Screen, engine: Engine, recipe: image_build.Recipe, network: str | None) -> None:
-    image = image_build.build(engine, recipe, network, lambda line: screen.note(line, "dim", wrap=False))
-    screen.show(f"Image {recipe.tag} is {image.id}")
-
-
-def build_image(project: Path, flags: BuildFlags, engine_socket: str | None, *, approved: bool) -> None:
-    screen, engine, saved = Screen(), Engine(engine_socket), load_settings(project)
-    flags = _with_saved(flags, saved)
-    recipe = _recipe(project, flags)
-    if image_build.is_built(engine, recipe):
-        screen.show(f"Image {recipe.tag} is up to date.")
-    else:
-        _show_recipe(screen, recipe, flags.network)
-        if not (approved or screen.confirmed()):
-            return
-        _build(screen, engine, recipe, flags.network)
-    if saved.image != recipe.tag:
-        screen.show(f"Use it with `--image {recipe.tag}`, or save it with `tabilet setup --image {recipe.tag}`.")
-    save_settings(project, saved.model_copy(update={"build": _remembered(flags)}))
-
-
-def _with_saved(flags: BuildFlags, saved: Saved) -> BuildFlags:
-    """A rebuild needs no flags: those of the last build hold."""
-    given = {name: value or saved.build.get(name) for name, value in vars(flags).items()}
-    paths = {name: Path(value) for name in ("ca_bundle", "dockerfile") if (value := given[name])}
-    return BuildFlags(**(given | paths))  # type: ignore[arg-type]
-
-
-def _remembered(flags: BuildFlags) -> dict[str, str]:
-    return {name: str(v.absolute() if isinstance(v, Path) else v) for name, v in vars(flags).items() if v}
 
 
 def _provider_choices(chosen: Mapping[str, str | None], saved: Saved, screen: Screen) -> dict[str, str | None]:
@@ -117,51 +73,57 @@ class SetupChoices:
     checks: Sequence[str] = ()
     shares: Sequence[str] = ()
     build: BuildFlags = field(default_factory=BuildFlags)
+    sandbox: SandboxFlags = field(default_factory=SandboxFlags)
     fresh: bool = False
 
 
-def _choose_checks(saved: Saved, given: Sequence[str], suggested: Mapping[str, list[str]]) -> None:
-    """The user's own checks take the place of all guesses."""
+def _candidates(saved: Saved, given: Sequence[str], suggested: Mapping[str, list[Check]]) -> list[list[Check]]:
+    """For each check, the commands to try. The user's own checks take the place of all guesses."""
     dropped = [text.removesuffix("=") for text in given if text.endswith("=") and text.count("=") == 1]
     chosen = named_commands("--check", [text for text in given if text.removesuffix("=") not in dropped])
     saved.checks = [check for check in saved.checks if check.name in saved.chosen_checks]
     saved.remember([Check(name=name, argv=argv) for name, argv in chosen.items()])
-    if not saved.checks:
-        saved.checks = [Check(name=name, argv=argv) for name, argv in suggested.items()]
-    saved.checks = [check for check in saved.checks if check.name not in dropped]
+    lists = [[check] for check in saved.checks] or list(suggested.values())
+    lists = [listed for listed in lists if listed[0].name not in dropped]
+    saved.checks = [listed[0] for listed in lists]
+    return lists
 
 
 def setup(project: Path, choices: SetupChoices, engine_socket: str | None, screen: Screen, *, approved: bool) -> bool:
     """False if the user cancelled."""
     repository, before = Repository(project), Saved() if choices.fresh else load_settings(project)
-    flags, engine = _with_saved(choices.build, before), Engine(engine_socket)
-    stack = flags.stack or detect_stack(project)
+    repository.check_shape()
+    build, engine = build_choices(choices.build, before), Engine(engine_socket)
+    tree = Committed(repository.git, repository.git.resolve("HEAD"))
+    parts = find_parts(tree, build.stack or None)
     saved = before.model_copy(update=_provider_choices(choices.models, before, screen))
-    _choose_checks(saved, choices.checks, suggested_checks(project, stack))
+    candidates = _candidates(saved, choices.checks, suggested_checks(parts))
     saved.shares = repository.check_shares(choices.shares) if choices.shares else saved_shares(repository, before)
-    saved.build = _remembered(flags)
-    recipe = None
-    if choices.image or (before.image and before.image != image_build.tag_for(project)):
-        saved.image = choices.image or before.image
-    else:
-        recipe = _recipe(project, flags)
-        saved.image = recipe.tag
-        recipe = None if image_build.is_built(engine, recipe) else recipe
-    pulls = not recipe and not engine.find_image(saved.image or "")
+    saved.build = build.stored()
+    saved.sandbox = chosen_terms(before.sandbox, choices.sandbox, tree, screen, asks=not approved)
+    saved.image = choices.image or before.image or tag_for(project)
+    recipe = Recipe(tree, build) if saved.image == tag_for(project) else None
+    recipe = None if recipe and recipe.is_built(engine, saved.image) else recipe
+    wanted = [*([] if recipe else [saved.image]), *(service.image for service in saved.sandbox.services)]
+    pulls = [name for name in wanted if not engine.find_image(name)]
     screen.heading(f"Settings for {project}")
-    screen.show(f"  Stack: {stack or 'not recognised'}\n  Image: {saved.image}{' (will be pulled)' if pulls else ''}")
+    screen.show(f"  Stack: {'; '.join(map(str, parts)) or 'not recognised'}")
+    screen.show(f"  Image: {saved.image}{' (will be pulled)' if saved.image in pulls else ''}")
     screen.show(f"  Provider: {_describe_provider(saved)}")
-    for check in saved.checks:
-        screen.show(f"  Check to try, with no network: {describe_check(check)}", wrap=False)
+    for first, *others in candidates:
+        screen.show(f"  Check to try, with no network: {describe_check(first)}", wrap=False)
+        for other in others:
+            screen.show(f"    or else {describe_check(other).partition(': ')[2]}", "dim", wrap=False)
+    show_sandbox(screen, as_granted(engine, saved.sandbox, may_lack_images=True))
     screen.show(f"  Shared folders: {', '.join(saved.shares) or 'none'}\n  To be saved in {settings_path(project)}")
     if recipe:
-        _show_recipe(screen, recipe, flags.network)
+        show_recipe(screen, recipe, project)
     if not (approved or screen.confirmed()):
         return False
+    for name in pulls:
+        pull(engine, name)
     if recipe:
-        _build(screen, engine, recipe, flags.network)
-    elif pulls:
-        image_build.pull(engine, saved.image or "")
+        install(repository, recipe, engine_socket, screen)
     save_settings(project, saved)
-    try_and_report(project, saved, engine_socket, screen)
+    try_and_report(project, saved, candidates, engine_socket, screen)
     return True

@@ -1,10 +1,11 @@
 """The end of `tabilet setup`: the checks are tried, and only what works is kept."""
 
 import math
+from collections.abc import Sequence
 from pathlib import Path
 
 from ....errors import Exit, Stop
-from ....receipts.plan import Limits
+from ....receipts.plan import Check, Limits
 from ....receipts.settings import Saved, save_settings
 from ...api.trials import Tried, try_checks
 from ...evidence.telling import result_of_run
@@ -33,12 +34,14 @@ def _show(screen: Screen, tried: Tried, *, kept: bool) -> None:
         screen.show(f"    It gets {duration(tried.check.seconds)} for each run.")
 
 
-def try_and_report(project: Path, saved: Saved, engine_socket: str | None, screen: Screen) -> None:
+def try_and_report(
+    project: Path, saved: Saved, candidates: Sequence[Sequence[Check]], engine_socket: str | None, screen: Screen
+) -> None:
     trials: list[Tried] = []
-    if saved.checks:
+    if candidates:
         screen.heading("Trying the checks on the last commit")
         with controlled(screen) as controls:
-            trials = try_checks(project, saved, saved.checks, engine_socket, controls)
+            trials = try_checks(project, saved, candidates, engine_socket, controls)
     # A guess that fails is a linter which the project does not keep to, or tests that cannot run here.
     kept = [tried for tried in trials if tried.can_run or tried.check.name in saved.chosen_checks]
     for tried in trials:
@@ -58,7 +61,8 @@ def try_and_report(project: Path, saved: Saved, engine_socket: str | None, scree
         raise Stop(
             Exit.SETUP,
             f"The settings are saved, but these checks cannot run: {some_of([tried.check.name for tried in broken])}.",
-            "Give a command that works with `tabilet setup --check NAME=COMMAND`, or fix the image.",
+            "Give a command that works with `tabilet setup --check NAME=COMMAND`, or add what the tests lack "
+            "with `--package`, `--env` or `--service`.",
             details={"checks": result["checks"]},
         )
     screen.show('Saved. Next: tabilet do "REQUEST"', "bold")

@@ -1,5 +1,7 @@
 # Starts a check so that any test runner in it reports each test: launch.sh FOLDER PROGRAM ARGUMENTS...
-# Only builtins run here, so the image needs nothing.
+# The image needs nothing but a shell.
+# Compiled parts of an installed project are built again if their sources have changed.
+if [ -f /opt/tabilet/rebuild ]; then /bin/sh /opt/tabilet/rebuild || exit 1; fi
 cd "./$1" || exit 127
 shift
 hooks=/tabilet/hooks

@@ -75,7 +75,7 @@ def join(module: Any, report_class: Any) -> None:
         config = get_config(*arguments, **named)
         report = report_class.claim()
         if report:
-            is_new = "collection_path" in config.hook.pytest_ignore_collect.spec.argnames
+            is_new = "collection_path" in config.pluginmanager.hook.pytest_ignore_collect.spec.argnames
             config.pluginmanager.register((SincePytest7 if is_new else BeforePytest7)(report, config))
         return config
 

@@ -1,0 +1,196 @@
+"""Makes an environment: an image with the tools, and a private folder with what the project's manager installed."""
+
+import os
+import shlex
+import threading
+import uuid
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import docker.errors
+
+from ..errors import Exit, Stop
+from ..receipts.plan import Dependency
+from ..receipts.state import installed_folder, make_private, repository_folder
+from ..sandbox.engine import Engine, Image
+from ..sandbox.files import read_bytes
+from ..sandbox.hazards import LARGEST_FILE_BYTES, remove
+from ..sandbox.installed import INSTALLED, INSTALLED_LABEL, keep_leftovers
+from ..sandbox.pool import Pool
+from ..sandbox.repository import Repository
+from ..sandbox.spec import Layout
+from ..sandbox.submodules import export_submodules
+from ..sandbox.working_copy import WorkingCopy
+from .credentials import Credentials, credentials_for
+from .image_build import DOWNLOAD_ADVICE, build
+from .recipe import HELPERS_MOUNT, Recipe, script
+from .stacks.part import DOWNLOADS, Part
+
+STEP_SECONDS = 3600
+OWNER_FILE = "project"
+
+
+class StepFailed(Stop):
+    def __init__(self, what: str, output: str, fix: str) -> None:
+        self.output = "\n".join(output.strip().split("\n")[-40:])[-6000:]
+        super().__init__(Exit.SETUP, f"{what} failed:\n{self.output}", fix)
+
+
+def _write_files(root: Path, files: Mapping[str, bytes]) -> None:
+    for name, data in files.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_bytes(data)
+
+
+def _move_new(source: Path, target: Path) -> None:
+    """Move what `target` lacks. No link is followed."""
+    for entry in list(os.scandir(source)):
+        there = target / entry.name
+        if not os.path.lexists(there):
+            os.rename(entry.path, there)
+        elif entry.name != ".git" and entry.is_dir(follow_symlinks=False) and there.is_dir() and not there.is_symlink():
+            _move_new(Path(entry.path), there)
+
+
+def _rebuild_script(parts: Sequence[Part]) -> str:
+    """Runs each part's build unless its inputs are as they were. A compiled module's own source is one of them."""
+    lines = []
+    for number, part in enumerate(part for part in parts if part.build_inputs):
+        stamp, compiled = f"{INSTALLED}/inputs-{number}", f"{INSTALLED}/compiled-{number}"
+        listing = f"git ls-files -s -- {shlex.join(part.build_inputs)} $(cat {compiled} 2>/dev/null) | cksum"
+        steps = [
+            f'[ "$({listing})" != "$(cat {stamp} 2>/dev/null)" ] || exit 0',
+            *part.build,
+            rf"git ls-files -o -- '*.so' | sed 's/\.[^/]*$/.py/' > {compiled}",
+            f"{listing} > {stamp}",
+        ]
+        lines.append(f"(\n{script(part, steps)}\n)")
+    return "\n".join(["set -e", *lines, ""]) if lines else ""
+
+
+@dataclass(frozen=True)
+class Installer:
+    """Needs an engine whose monitor is running."""
+
+    engine: Engine
+    repository: Repository
+    say: Callable[[str], None]
+    cancel: threading.Event
+
+    @contextmanager
+    def _scratch(self, recipe: Recipe) -> Iterator[Path]:
+        folder = make_private(installed_folder(uuid.uuid4().hex))
+        try:
+            (folder / OWNER_FILE).write_text(f"{self.engine.owner}\n{repository_folder(self.repository.root).name}")
+            _write_files(folder / "helpers", recipe.helpers)
+            (folder / "opt").mkdir()
+            yield folder
+        except BaseException:
+            with suppress(OSError):
+                remove(folder)
+            raise
+
+    def _run(self, image: Image, folder: Path, tree: Path, text: str, network: str, secrets: Credentials) -> str | None:
+        """The output, if it failed. Only a step with a network sees the downloads."""
+        (tree / ".git").mkdir(parents=True, exist_ok=True)
+        writable = {INSTALLED: folder / "opt"}
+        if network:
+            writable[DOWNLOADS] = make_private(repository_folder(self.repository.root) / "downloads")
+        helpers = {HELPERS_MOUNT: folder / "helpers"}
+        layout = Layout(tree, tree / ".git", folder, tree, readable=helpers, writable=writable, network=network)
+        with closing(Pool(self.engine, image, layout, 1)) as pool:
+            argv = secrets.command(f". {HELPERS_MOUNT}/prepare.sh\n{text}")
+            result = pool.run(argv, STEP_SECONDS, verified=True, cancel=self.cancel)
+        return secrets.redacted(f"{result.output.decode(errors='replace')}{result.cause}") if result.status else None
+
+    def _online(
+        self, recipe: Recipe, image: Image, folder: Path, part: Part, tree: Path, steps: list[str]
+    ) -> str | None:
+        secrets = credentials_for(part, self.repository.root)
+        return self._run(image, folder, tree, script(part, steps), recipe.choices.network or "bridge", secrets)
+
+    def install(self, recipe: Recipe, make_copy: Callable[[Path], WorkingCopy]) -> Image:
+        """`make_copy` checks out the recipe's commit in a folder. The image has no tag yet."""
+        if not recipe.installs:
+            return build(self.engine, recipe, recipe.labels, self.say)
+        with self._scratch(recipe) as folder, ExitStack() as undo:
+            self.say("Preparing the tools")
+            image = build(self.engine, recipe, recipe.labels | {INSTALLED_LABEL: folder.name}, self.say)
+            undo.callback(discard_image, self.engine, image.id)
+            copy, installed = make_copy(folder), []
+            for path, source in export_submodules(self.repository, copy.git, copy.head(), folder / "modules").items():
+                source.replace(copy.root / path)
+            for part in recipe.installs:
+                try:
+                    self._install_part(recipe, image, copy, part)
+                    installed.append(part)
+                except StepFailed as failure:
+                    if part is recipe.installs[0]:
+                        raise
+                    self.say(f"{failure.cause}\nGoing on without {part}.")
+            if text := _rebuild_script(installed):
+                remove(folder / "opt/rebuild")
+                (folder / "opt/rebuild").write_text(text)
+            keep_leftovers(copy.root, copy.strays())
+            remove(copy.root)
+            undo.pop_all()
+        return image
+
+    def _install_part(self, recipe: Recipe, image: Image, copy: WorkingCopy, part: Part) -> None:
+        folder, before = copy.folder, set(copy.strays())
+        if part.fetch:
+            self.say(f"Fetching the dependencies: {part}")
+            stage = copy.root if part.needs_tree else folder / "stage"
+            if not part.needs_tree:
+                _write_files(stage, part.manifests | part.stand_ins)
+                (stage / part.folder).mkdir(parents=True, exist_ok=True)
+            elif part.stack == "node":
+                copy.git.run("read-tree", "--reset", "-u", copy.tree_with_files(copy.head(), part.stand_ins))
+            if (output := self._online(recipe, image, folder, part, stage, part.fetch)) is not None:
+                fix = f"{DOWNLOAD_ADVICE} If a system library or compiler is missing, add it with `--package NAME`."
+                fix += "".join(
+                    f" Or try the project's own `--dockerfile {name}`." for name in recipe.offered_recipes()[:1]
+                )
+                raise StepFailed(f"The install of {part}", output, fix)
+            if stage != copy.root:
+                _move_new(stage, copy.root)
+                remove(stage)
+            copy.survey_by_force()
+            copy.advance(copy.head())
+        if part.build:
+            self.say(f"Building with no network: {part}")
+            earlier = [other for other in recipe.installs[: recipe.installs.index(part)] if other.build_inputs]
+            text = _rebuild_script([*earlier, part]) if part.build_inputs else script(part, part.build)
+            if (output := self._run(image, folder, copy.root, text, "", Credentials())) is not None:
+                fix = "Add what it lacks with `--package NAME`, or pass `--dockerfile FILE`."
+                raise StepFailed(f"The build of {part}", output, fix)
+        if not part.keeps_leftovers:
+            copy.discard(set(copy.strays()) - before)
+
+    def add_to_manifests(self, recipe: Recipe, image: Image, wanted: Sequence[Dependency]) -> dict[str, bytes]:
+        """The manifests that the project's manager changes to add these."""
+        part = recipe.installs[0]
+        assert part.add, "a proposal with dependencies is refused for such a project"
+        with self._scratch(recipe) as folder:
+            stage = folder / "stage"
+            _write_files(stage, part.stand_ins | part.manifests)
+            settings = [step for step in part.fetch if step.startswith(("export", "unset", "uv venv"))]
+            steps = settings + list(map(part.add, wanted))
+            if (output := self._online(recipe, image, folder, part, stage, steps)) is not None:
+                raise StepFailed(f"Adding {', '.join(map(str, wanted))}", output, "Check the names and versions.")
+            names = [*part.manifests, *(f"{name[:-3]}sum" for name in part.manifests if name.endswith("go.mod"))]
+            now = {
+                name: read_bytes(stage, name, LARGEST_FILE_BYTES)
+                for name in names
+                if (stage / name).resolve() == stage / name and (stage / name).is_file()
+            }
+            remove(folder)
+        return {name: data for name, data in now.items() if data != part.manifests.get(name)}
+
+
+def discard_image(engine: Engine, image_id: str) -> None:
+    """For an image that Tabilet built. Its parents stay, as the next build's cache."""
+    with suppress(docker.errors.DockerException, OSError):
+        engine.api.remove_image(image_id, force=True, noprune=True)

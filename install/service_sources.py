@@ -1,0 +1,88 @@
+"""The services that a project's Compose files, dev container and CI workflows name. They only ever suggest."""
+
+import contextlib
+import os
+import re
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
+
+from ..receipts.plan import Service
+from ..sandbox.services import health_command
+from .stacks import ci
+from .stacks.committed import Committed, Folder, dig
+
+COMPOSE_FILES = tuple(
+    f"{folder}*compose*.{suffix}"
+    for folder in ("", ".devcontainer/", "docker/", "tests/")
+    for suffix in ("yml", "yaml")
+)
+
+
+@dataclass(frozen=True)
+class Suggestion:
+    service: Service
+    # The variables by which the project's tests find it.
+    env: dict[str, str]
+
+
+def _plain(value: object) -> str:
+    """A variable takes its default. The user's own environment is never read: it holds their secrets."""
+    text = str(value).lower() if isinstance(value, bool) else str(value)
+    return re.sub(
+        r"\$\$|\$\{\w+(?::?-([^}]*))?[^}]*\}", lambda found: "$" if found[0] == "$$" else found[1] or "", text
+    )
+
+
+def _variables(given: Any) -> dict[str, str]:
+    pairs = given.items() if isinstance(given, dict) else (str(entry).partition("=")[::2] for entry in given)
+    return {str(name): _plain(value) for name, value in pairs if value not in (None, "") and "${{" not in str(value)}
+
+
+def _ports(given: Any) -> list[int]:
+    inner = (str(entry.get("target") if isinstance(entry, dict) else entry).rpartition(":")[2] for entry in given)
+    return [int(found[1]) for port in inner if (found := re.fullmatch(r"(\d+)(/tcp)?", port))]
+
+
+def _service(name: str, said: Any) -> Service:
+    """Never a mount, a privilege or a published port."""
+    command, options = dig(said, "command") or [], shlex.split(str(dig(said, "options") or ""))
+    options = [word for option in options for word in option.split("=", option.startswith("--"))]
+    health = dig(said, "healthcheck", "test") or dict(pairwise(options)).get("--health-cmd", [])
+    return Service(
+        name=name,
+        image=re.sub(r":?\$\{\{.*", "", _plain(said["image"]) if "${{" not in str(said["image"]) else said["image"]),
+        command=[_plain(word) for word in (shlex.split(command) if isinstance(command, str) else command)],
+        environment=_variables(dig(said, "environment") or dig(said, "env")),
+        ports=_ports(dig(said, "ports"))[:1],
+        health=list(map(_plain, health_command(health))),
+    )
+
+
+def _sources(top: Folder) -> Iterator[tuple[dict[str, Any], list[Any]]]:
+    """Each set of services, with the variables of what uses them."""
+    for job in ci.jobs(top):
+        yield dig(job, "services"), [dig(job, "env"), *(dig(step, "env") for step in dig(job, "steps"))]
+    for compose in ci.documents(top, *COMPOSE_FILES):
+        listed = dig(compose, "services")
+        if isinstance(listed, dict):
+            built = {name for name, said in listed.items() if dig(said, "build")}
+            yield {n: listed[n] for n in listed if n not in built}, [dig(listed[name], "environment") for name in built]
+
+
+def suggested_services(tree: Committed) -> dict[str, Suggestion]:
+    found: dict[str, Suggestion] = {}
+    for listed, users in _sources(Folder(tree, "")):
+        for name in listed if isinstance(listed, dict) else ():
+            with contextlib.suppress(ValueError, TypeError, KeyError):  # not one that can be started from an image
+                service = _service(str(name), listed[name])
+                kind = os.path.basename(service.image).partition(":")[0]
+                signs = "|".join(map(re.escape, (service.name, kind, *map(str, service.ports))))
+                signs += "|^PG|^DATABASE|^DB_" if re.search("postg|sql|maria", kind) else ""
+                env = {key: value for given in users for key, value in _variables(given).items()}
+                wanted = {key: value for key, value in env.items() if re.search(signs, f"{key}={value}", re.IGNORECASE)}
+                if service.image:
+                    found.setdefault(service.name, Suggestion(service, wanted))
+    return found

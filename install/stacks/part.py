@@ -1,0 +1,62 @@
+"""What a stack says about one folder of a project. Scripts are for `sh`, and run in that folder."""
+
+import shlex
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from ...receipts.plan import Dependency
+from ...sandbox.installed import INSTALLED
+from .committed import Folder
+
+__all__ = ["DOWNLOADS", "INSTALLED", "Part", "Stack", "commands", "shell"]
+# Kept between a project's installs, and seen by nothing else.
+DOWNLOADS = "/tabilet/downloads"
+
+
+@dataclass
+class Part:
+    stack: str
+    manager: str
+    folder: str
+    base: str
+    has_tests: bool
+    # All that `fetch` sees, unless it `needs_tree`. A change to one of them outdates the image.
+    manifests: dict[str, bytes] = field(default_factory=dict)
+    # What `fetch` sees in place of these files.
+    stand_ins: dict[str, bytes] = field(default_factory=dict)
+    # Why `fetch` must see the committed tree, if it must.
+    needs_tree: str = ""
+    # As root, with a network, into the image. `images/prepare.sh` has the helpers.
+    tools: list[str] = field(default_factory=list)
+    # With a network.
+    fetch: list[str] = field(default_factory=list)
+    # With none, on the whole tree.
+    build: list[str] = field(default_factory=list)
+    # Git pathspecs. When their files change, `build` runs again before a check.
+    build_inputs: list[str] = field(default_factory=list)
+    # False where what the steps leave in the tree could be stale when a check runs.
+    keeps_leftovers: bool = True
+    environment: dict[str, str] = field(default_factory=dict)
+    programs: list[str] = field(default_factory=list)
+    # For each check, the commands to try, best first.
+    checks: dict[str, list[list[str]]] = field(default_factory=dict)
+    # The script that adds a dependency to the manifests.
+    add: Callable[[Dependency], str] | None = None
+
+    def __str__(self) -> str:
+        return f"{self.stack} with {self.manager}" + (f" in {self.folder}" if self.folder else "")
+
+
+@dataclass(frozen=True)
+class Stack:
+    name: str
+    marks: Sequence[str]
+    read: Callable[[Folder], Part | None]
+
+
+def shell(*steps: str) -> list[str]:
+    return ["sh", "-c", " && ".join(steps)]
+
+
+def commands(*lines: str) -> list[list[str]]:
+    return [shlex.split(line) for line in dict.fromkeys(lines) if line]

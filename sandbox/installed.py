@@ -1,0 +1,64 @@
+"""What a project's package manager installed. It lies in a private folder, which its image names in a label."""
+
+import json
+import os
+import shutil
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from ..errors import Exit, Stop
+
+INSTALLED = "/opt/tabilet"
+INSTALLED_LABEL = "tabilet.installed"
+# A larger folder is mounted, since copying it for each check would take too long.
+MOST_COPIED = 150
+
+
+def _is_large(path: Path) -> bool:
+    inside = (name for _, folders, files in os.walk(path) for name in folders + files)
+    return not path.is_symlink() and len(list(islice(inside, MOST_COPIED))) == MOST_COPIED
+
+
+def keep_leftovers(root: Path, names: Sequence[str]) -> None:
+    """Move what an install left out of its checkout."""
+    folder, found = root.parent, {"mounted": list[str](), "copied": list[str]()}
+    for name in (name for name in names if "__pycache__" not in name and "\n" not in name):
+        found["mounted" if _is_large(root / name) else "copied"].append(name)
+        (folder / "tree" / name).parent.mkdir(parents=True, exist_ok=True)
+        os.rename(root / name, folder / "tree" / name)
+    (folder / "leftovers.json").write_text(json.dumps(found))
+
+
+@dataclass(frozen=True)
+class Installed:
+    folder: Path
+    mounted: Sequence[str]
+    copied: Sequence[str]
+
+    @classmethod
+    def load(cls, folder: Path) -> "Installed":
+        try:
+            return cls(folder, **json.loads((folder / "leftovers.json").read_bytes()))
+        except (OSError, ValueError) as error:
+            cause = "This image's dependencies were installed in another state folder, or have been removed."
+            raise Stop(
+                Exit.SETUP, cause, "Run `tabilet setup`; for an open horizon, then `tabilet amend --image`."
+            ) from error
+
+    def layers(self, taken: Sequence[str]) -> dict[str, Path]:
+        """The folders that containers get a writable view of, by their place. Shares and caches come first."""
+        free = [name for name in self.mounted if not any(f"{name}/".startswith(f"{other}/") for other in taken)]
+        return {INSTALLED: self.folder / "opt"} | {f"/workspace/{name}": self.folder / "tree" / name for name in free}
+
+    def copy_into(self, root: Path) -> None:
+        """Put the small leftovers where they are missing, and never behind a link."""
+        for name in self.copied:
+            source, target = self.folder / "tree" / name, root / name
+            if os.path.lexists(target) or not target.parent.is_dir() or target.parent.resolve() != target.parent:
+                continue
+            if source.is_dir() and not source.is_symlink():
+                shutil.copytree(source, target, symlinks=True)
+            else:
+                shutil.copy2(source, target, follow_symlinks=False)

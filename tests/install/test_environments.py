@@ -1,0 +1,134 @@
+"""From a project's manifests to its tests running with no network. The builds download packages."""
+
+import json
+import os
+import ssl
+import subprocess
+
+import pytest
+
+from support.project import IMAGE
+from support.server import Index
+from support.story import FILES, FINISH, call, propose, put, row, story, turn
+from tabilet.install.recipe import tag_for
+
+BANK_ONLY = {path: text for path, text in FILES.items() if path.endswith(".md")}
+PYPROJECT = """
+[build-system]
+requires = ["setuptools"]
+[project]
+name = "My.Numbers"
+version = "1.2"
+dependencies = ["inflection"]
+optional-dependencies = { test = ["my-numbers[fast]"], fast = ["six"], docs = ["sphinx"] }
+[dependency-groups]
+dev = [{ include-group = "base" }]
+base = ["pytest"]
+"""
+
+
+@pytest.fixture
+def set_up(image, make_project):
+    made = []
+
+    def run(files, at_home=None):
+        made.append(project := make_project(BANK_ONLY | files))
+        for name, text in (at_home or {}).items():
+            (project.home / name).write_text(text)
+        trusted = os.environ.get("SSL_CERT_FILE") or ssl.get_default_verify_paths().cafile
+        flags = ["--provider", "fake", "--base", IMAGE, "--network", "host", "--ca-bundle", trusted]
+        project.run("setup", *flags, typed="cancel\n")
+        assert not list(project.state_folder.rglob("settings.json"))
+        project.run("setup", *flags, typed="confirm\n")
+        return project
+
+    yield run
+    for project in made:
+        subprocess.run(["docker", "rmi", tag_for(project.root)], capture_output=True)
+
+
+def work(project, files, argv):
+    rows = row("one", paths=list(files), tests=list(files)[1:])
+    writes = turn(*(put(path, text) for path, text in files.items()))
+    project.script(story([writes, FINISH], propose(rows, checks=[{"name": "unit", "argv": argv}])))
+    del project.env["LLM_PROVIDER"]
+    done = project.run("chat", typed="propose\nName one\nconfirm\n")
+    assert [run["phase"] for run in project.receipt["commits"][1]["checks"]] == ["red", "green"]
+    return done
+
+
+def test_python_from_setup_to_a_commit_and_a_package_that_a_row_asks_for(set_up):
+    test = "import counting, importlib.metadata as m\n\ndef test_place():\n"
+    test += "    assert (counting.__file__, m.version('my-numbers')) == ('/workspace/src/counting.py', '1.2')\n"
+    project = set_up({"pyproject.toml": PYPROJECT, "src/counting.py": "", "tests/test_place.py": test})
+    code = "import idna, inflection\n\nFIRST = inflection.ordinalize(1)\n"
+    test = "import counting\n\ndef test_first():\n    assert counting.FIRST == '1st'\n"
+    planned = row("one", paths=["src/*"], tests=["tests/*"], checks=["test"])
+    blocks = turn(call("block", reason="It needs idna.", dependencies=[{"name": "idna", "version": ">=3"}]))
+    project.script(story([blocks], propose(planned, checks=None)))
+    stopped = project.run("chat", "--request", "Name one", typed="confirm\n", code=17)
+    assert "--add-dependency 'idna@>=3'" in stopped.said
+    project.run("amend", "--add-dependency", "./local", code=2)
+    project.run("amend", "--add-dependency", "idna@>=3", typed="confirm\n")
+    project.script(story([turn(put("src/counting.py", code), put("tests/test_first.py", test)), FINISH]))
+    project.run("resume")
+    assert project.subjects()[2:4] == ["Depend on idna", "Add one"]
+    assert '"idna>=3"' in project.text("pyproject.toml")
+    assert "up to date" in project.run("image", "build").stdout
+    project.commit({"pyproject.toml": PYPROJECT.replace("six", "iniconfig")})
+    assert "manifests have changed" in project.run("doctor", code=17).stdout
+
+
+def test_a_package_that_does_not_exist_leaves_the_project_as_it_was(set_up):
+    project = set_up({"requirements.txt": "six", "zero.py": FILES["zero.py"], "test_zero.py": FILES["test_zero.py"]})
+    project.script(story(plan=propose("one", dependencies=[{"name": "six", "version": "==0.0.404"}])))
+    assert "The project is as it was" in project.run("chat", "--request", "One", typed="confirm\n", code=17).said
+    assert (project.subjects(), project.text("requirements.txt")) == (["Plan: Numbers"], "six")
+    assert "up to date" in project.run("image", "build").stdout
+
+
+def test_node_with_vitest_from_setup_to_a_commit(set_up):
+    package = {
+        "type": "module",
+        "scripts": {"test": "vitest run", "prepare": "exit 1"},
+        "devDependencies": {"vitest": "^3", "vite": "^6"},
+    }
+    test = "import { test, expect } from 'vitest';\nimport * as n from './n.js';\ntest('it', () => expect(n.%s).toBe(%d));\n"
+    files = {
+        "package.json": json.dumps(package),
+        "vitest.config.js": "export default {};\n",
+        ".gitignore": "node_modules/\n",
+    }
+    project = set_up(files | {"n.js": "export const zero = 0;\n", "zero.test.js": test % ("zero", 0)})
+    work(
+        project, {"n.js": "export const zero = 0, one = 1;\n", "one.test.js": test % ("one", 1)}, ["npm", "run", "test"]
+    )
+
+
+def test_a_private_registrys_token_is_used_and_kept_nowhere(set_up):
+    with Index("tabilet-private-fixture", token="token-0123456789") as index:
+        settings = f"registry={index.address}/\n{index.address.removeprefix('http:')}/:_authToken={index.token}\n"
+        package = {"scripts": {"test": "node check.js"}, "dependencies": {index.package: "1.0.0"}}
+        # A second run would fail if it saw what the first one wrote.
+        check = f"require('{index.package}'); require('fs').mkdirSync('node_modules/scratch');"
+        project = set_up({"package.json": json.dumps(package), "check.js": check}, {".npmrc": settings})
+    work = story([turn(put("a.txt", "a")), FINISH], propose(row("one", paths=["a.txt"], checks=["test"]), checks=None))
+    project.script(work)
+    project.run("chat", "--request", "One", typed="confirm\n")
+    image = subprocess.run(["docker", "history", "--no-trunc", tag_for(project.root)], capture_output=True).stdout
+    stored = b"".join(path.read_bytes() for path in project.state_folder.rglob("*") if path.is_file())
+    assert index.token.encode() not in image + stored
+
+
+def test_a_users_own_dockerfile_sees_only_the_manifests(project):
+    project.commit({"go.mod": "module a\n", "Own.Dockerfile": f"FROM {IMAGE}\nCOPY . /sent\nRUN ls /sent; exit 3\n"})
+    said = project.run("image", "build", "--dockerfile", "Own.Dockerfile", "--network", "none", "--yes", code=17).stderr
+    assert ("Dockerfile\ngo.mod\n" in said, "The build failed" in said) == (True, True)
+
+
+def test_setup_saves_a_variables_name_and_never_a_key(project):
+    project.run("setup", "--image", IMAGE, "--key-variable", "sk-abc123", "--yes", code=2)
+    project.run("setup", "--image", IMAGE, "--key-variable", "TEAM_KEY", "--yes")
+    (saved,) = project.state_folder.rglob("settings.json")
+    assert project.env.pop("LLM_API_KEY") not in saved.read_text()
+    assert "export TEAM_KEY" in project.run("chat", code=2).stderr

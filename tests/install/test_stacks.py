@@ -1,0 +1,139 @@
+"""What is read from a project's last commit. Nothing here needs an engine."""
+
+import json
+
+import pytest
+
+from tabilet.errors import Stop
+from tabilet.install.credentials import credentials_for
+from tabilet.install.recipe import BuildChoices, Recipe, suggested_checks
+from tabilet.install.service_sources import suggested_services
+from tabilet.install.stacks import find_parts
+from tabilet.install.stacks.committed import Committed
+from tabilet.receipts.plan import Dependency
+from tabilet.sandbox.git import Git
+
+PYTHON = '[build-system]\nrequires = ["flit_core"]\n[project]\nname = "a"\nversion = "1"\n'
+NODE = json.dumps({"scripts": {"test": "jest", "prepare": "husky"}})
+
+
+@pytest.fixture
+def committed(make_project):
+    def read(files):
+        project = make_project(files)
+        return Committed(Git(project.root, project.root / ".git"), project.start_commit)
+
+    return read
+
+
+@pytest.mark.parametrize(
+    ("files", "manager", "base", "fetches", "check"),
+    [
+        ({"pyproject.toml": PYTHON, "uv.lock": "", ".python-version": "3.13.1\n"}, "uv", "python:3.13-slim", "--frozen", "unittest"),
+        ({"pyproject.toml": f'{PYTHON}requires-python = "<3.12"', "poetry.lock": ""}, "Poetry", "python:3.11-slim", "poetry install", "unittest"),
+        ({"pyproject.toml": PYTHON, "pdm.lock": "", "conftest.py": ""}, "PDM", "python:3.12-slim", "pdm sync", "pytest -q"),
+        ({"Pipfile": "", "Pipfile.lock": "", "manage.py": ""}, "Pipenv", "python:3.12-slim", "pipenv sync", "manage.py test"),
+        ({"pyproject.toml": f'{PYTHON}[tool.hatch.envs.default]\ndependencies = ["six"]'}, "pip", "python:3.12-slim", " six", "unittest"),
+        ({"setup.py": "", "tox.ini": "[testenv]\ncommands = pytest --cov=a --doctest-modules a {posargs}", "a/b.py": ""}, "pip", "python:3.12-slim", "-e .", "-q --doctest-modules a"),
+        ({"package.json": NODE, "package-lock.json": "{}", ".nvmrc": "v20.1.0\r\n"}, "npm", "node:20-slim", "npm ci", "npm run test"),
+        ({"package.json": f"\ufeff{NODE}", "pnpm-lock.yaml": "lockfileVersion: '6.0'"}, "pnpm@8", "node:22-slim", "--frozen-lockfile", "pnpm run test"),
+        ({"package.json": NODE[:-1] + ', "packageManager": "yarn@4.1.0+sha1.ab"}'}, "@yarnpkg/cli-dist@4.1.0", "node:22-slim", "yarn install", "yarn run test"),
+        ({"package.json": NODE[:-1] + ', "engines": {"node": ">=24"}}', "bun.lock": ""}, "bun@1", "node:24-slim", "bun install", "bun run test"),
+        ({"go.work": "use (\n\t./a\n\t./b\n)", "a/go.mod": "", "b/go.mod": ""}, "Go modules", "golang:1", "mod download", "./a/... ./b/..."),
+        ({"Cargo.toml": "", "rust-toolchain.toml": 'toolchain.channel = "1.80"'}, "Cargo", "rust:1.80", "fetch", "cargo test --workspace"),
+        ({"pom.xml": "<release>25</release>"}, "Maven", "maven:3-eclipse-temurin-25", "mvn", "mvn -B -o -q test"),
+        ({"CMakeLists.txt": 'option(A_TESTS "" OFF)', "a.c": ""}, "CMake", "debian:stable-slim", "", "-DA_TESTS=ON"),
+    ],
+)  # fmt: skip
+def test_the_manager_version_and_check_are_the_projects_own(committed, files, manager, base, fetches, check):
+    (part,) = find_parts(committed(files))
+    assert (part.manager, part.base) == (manager, base)
+    assert fetches in "\n".join(part.fetch)
+    assert check in " ".join(part.checks["test"][0])
+
+
+def test_several_stacks_are_found_and_side_projects_are_not(committed):
+    files = {"api/pyproject.toml": PYTHON, "api/test_a.py": "", "web/package.json": NODE, "package.json": "{}"}
+    checks = suggested_checks(find_parts(committed(files | {"docs/package.json": NODE, "Makefile": ""})))
+    assert {name: listed[0].cwd for name, listed in checks.items()} == {"test": "api", "test-web": "web"}
+
+
+def test_the_step_with_a_network_sees_manifests_without_scripts(committed):
+    package = json.dumps({"workspaces": ["./packages/*"], "scripts": {"postinstall": "node steal.js"}})
+    (part,) = find_parts(committed({"package.json": package, "packages/a/package.json": NODE, "steal.js": ""}))
+    assert (sorted(part.manifests), part.needs_tree) == (["package.json", "packages/a/package.json"], "")
+    assert [json.loads(text)["scripts"] for text in part.stand_ins.values()] == [{}, {}]
+
+
+@pytest.mark.parametrize(
+    ("files", "choices", "cause"),
+    [
+        ({"pyproject.toml": "[project"}, {}, "pyproject.toml cannot be read"),
+        ({"README": ""}, {}, "No committed file marks a stack"),
+        ({"go.mod": ""}, {"packages": "a;b"}, "no package's name"),
+    ],
+)
+def test_what_cannot_be_built_is_refused(committed, files, choices, cause):
+    with pytest.raises(Stop, match=cause):
+        Recipe(committed(files), BuildChoices(**choices))
+
+
+def test_an_unknown_stack_gets_the_projects_own_dockerfile_and_its_lock_files(committed):
+    recipe = Recipe(
+        committed({".devcontainer/Dockerfile": "FROM ruby", "Gemfile.lock": "", "a.rb": ""}), BuildChoices()
+    )
+    assert (recipe.dockerfile, list(recipe.context), recipe.installs) == ("FROM ruby", ["Gemfile.lock"], [])
+
+
+def test_a_committed_file_cannot_ask_for_a_secret(committed, tmp_path, monkeypatch):
+    (part,) = find_parts(committed({"package.json": NODE, ".npmrc": "//a.invalid/:_authToken=${LLM_API_KEY}"}))
+    (tmp_path / ".npmrc").write_text("prefix=/mine\n//b.invalid/:_authToken=${MINE}\n")
+    for name, value in {"HOME": str(tmp_path), "LLM_API_KEY": "key", "MINE": "token"}.items():
+        monkeypatch.setenv(name, value)
+    found = credentials_for(part, tmp_path / "project")
+    assert (found.files, found.variables["MINE"]) == ({".npmrc": "//b.invalid/:_authToken=${MINE}"}, "token")
+    assert "LLM_API_KEY" not in found.variables
+
+
+@pytest.mark.parametrize(
+    "spec", ["../a", "a@file:b", "git+https://a.invalid/b", "-e", "a; b", "a.whl", "a@npm:b", "a @ b"]
+)
+def test_only_a_registrys_package_is_a_dependency(spec):
+    with pytest.raises(ValueError, match="validation error"):
+        Dependency.parse(spec)
+
+
+@pytest.mark.parametrize("spec", ["six", "dev:@types/node@^22.1", "a[b]@>=1,<2", "example.invalid/a/v2@v2.0.1"])
+def test_a_dependency_reads_back_as_it_is_written(spec):
+    assert Dependency.parse(spec).spec == spec
+
+
+COMPOSE = """
+services:
+  app: {build: ., environment: {DATABASE_URL: "postgres://db/app", SECRET: other}}
+  db:
+    image: "postgres:${VERSION:-16}"
+    environment: ["POSTGRES_PASSWORD=${HOME:-pass}"]
+    ports: ["15432:5432"]
+    volumes: ["/:/host"]
+    privileged: true
+    healthcheck: {test: pg_isready}
+"""
+WORKFLOW = """
+jobs:
+  test:
+    env: {REDIS_URL: "redis://localhost", TOKEN: "${{ secrets.REDIS }}"}
+    services:
+      redis: {image: redis, options: '--privileged --health-cmd "redis-cli ping"'}
+"""
+
+
+def test_services_are_suggested_without_mounts_privileges_or_the_users_variables(committed):
+    found = suggested_services(committed({"compose.yaml": COMPOSE, ".github/workflows/a.yml": WORKFLOW}))
+    assert {name: (one.service.model_dump(exclude_defaults=True), one.env) for name, one in found.items()} == {
+        "redis": ({"name": "redis", "image": "redis", "health": ["/bin/sh", "-c", "redis-cli ping"]}, {"REDIS_URL": "redis://localhost"}),
+        "db": (
+            {"name": "db", "image": "postgres:16", "environment": {"POSTGRES_PASSWORD": "pass"}, "ports": [5432], "health": ["/bin/sh", "-c", "pg_isready"]},
+            {"DATABASE_URL": "postgres://db/app"},
+        ),
+    }  # fmt: skip
