@@ -43,7 +43,8 @@ def _registry_credentials() -> Iterator[None]:
 
 def build(engine: Engine, recipe: Recipe, labels: Mapping[str, str], say: Callable[[str], None]) -> Image:
     """The image gets no tag, so a failure leaves the project's own as it was."""
-    labelled = f"{recipe.dockerfile}\nLABEL {' '.join(f'{name}={value!r}' for name, value in labels.items())}\n"
+    pairs = " ".join(f"{name}={value!r}" for name, value in labels.items())
+    labelled = f"{recipe.dockerfile}\nLABEL {pairs}\n" if labels else recipe.dockerfile
     context = _archive(recipe.context | {"Dockerfile": labelled.encode()})
     arguments = {"BASE": recipe.base} if recipe.own_dockerfile and recipe.base else {}
     if NEEDS_BUILDKIT.search(recipe.own_dockerfile) and shutil.which("docker"):

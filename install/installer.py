@@ -5,7 +5,7 @@ import shlex
 import threading
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,7 +17,7 @@ from ..receipts.state import installed_folder, make_private, repository_folder
 from ..sandbox.engine import Engine, Image
 from ..sandbox.files import read_bytes
 from ..sandbox.hazards import LARGEST_FILE_BYTES, remove
-from ..sandbox.installed import INSTALLED, INSTALLED_LABEL, keep_leftovers
+from ..sandbox.installed import INSTALLED, keep_leftovers
 from ..sandbox.pool import Pool
 from ..sandbox.repository import Repository
 from ..sandbox.spec import Layout
@@ -25,6 +25,7 @@ from ..sandbox.submodules import export_submodules
 from ..sandbox.working_copy import WorkingCopy
 from .credentials import Credentials, credentials_for
 from .image_build import DOWNLOAD_ADVICE, build
+from .packing import pack
 from .recipe import HELPERS_MOUNT, Recipe, script
 from .stacks.part import DOWNLOADS, Part
 
@@ -115,10 +116,9 @@ class Installer:
         """`make_copy` checks out the recipe's commit in a folder. The image has no tag yet."""
         if not recipe.installs:
             return build(self.engine, recipe, recipe.labels, self.say)
-        with self._scratch(recipe) as folder, ExitStack() as undo:
+        with self._scratch(recipe) as folder:
             self.say("Preparing the tools")
-            image = build(self.engine, recipe, recipe.labels | {INSTALLED_LABEL: folder.name}, self.say)
-            undo.callback(discard_image, self.engine, image.id)
+            image = build(self.engine, recipe, {}, self.say)
             copy, installed = make_copy(folder), []
             for path, source in export_submodules(self.repository, copy.git, copy.head(), folder / "modules").items():
                 source.replace(copy.root / path)
@@ -135,8 +135,7 @@ class Installer:
                 (folder / "opt/rebuild").write_text(text)
             keep_leftovers(copy.root, copy.strays())
             remove(copy.root)
-            undo.pop_all()
-        return image
+            return pack(self.engine, image, folder, recipe.labels)
 
     def _install_part(self, recipe: Recipe, image: Image, copy: WorkingCopy, part: Part) -> None:
         folder, before = copy.folder, set(copy.strays())

@@ -8,13 +8,14 @@ from pathlib import Path
 
 from ..receipts import store
 from ..receipts.receipt import Receipt
-from ..receipts.state import horizon_folder, state_folder
+from ..receipts.state import horizon_folder, installed_folder, state_folder
 from ..sandbox.hazards import remove
 from ..sandbox.owner import is_dead
 
 PLANNING_OWNER = "planning-owner"
 # Horizons of format 1 have `red` and `red.index`.
 COPIES = ("work", "checks", "seeds", "caches", "frames", "etc", "layers", "modules", "reserve", "red", "red.index")
+LONGEST_USE_SECONDS = 7 * 86400
 KEPT_FOR_A_WHILE = ("output", "documents", "quarantine", "report.html")
 
 
@@ -48,6 +49,9 @@ def collectable(older_than_seconds: float, most_bytes: int) -> Iterator[tuple[Pa
     """Finished horizons' copies, then their saved output by age and, oldest first, by total size."""
     finished = [(r.updated_at.timestamp(), r.id) for r in store.scan() if isinstance(r, Receipt) and not r.open]
     yield from ((folder, _size(folder)) for folder in list(_abandoned_drafts()))
+    for folder in installed_folder("").glob("*"):  # its image carries it, so it can be unpacked again
+        if time.time() - folder.stat().st_mtime >= max(older_than_seconds, LONGEST_USE_SECONDS):
+            yield folder, _size(folder)
     kept = 0
     for ended, receipt_id in sorted(finished, reverse=True):
         for name in (*COPIES, *KEPT_FOR_A_WHILE):

@@ -10,9 +10,8 @@ from pathlib import Path
 
 from ..errors import Exit, Stop
 from ..receipts.plan import Check
-from ..receipts.state import installed_folder, project_key, repository_home
+from ..receipts.state import project_key, repository_home
 from ..sandbox.engine import Engine, Image
-from ..sandbox.installed import INSTALLED_LABEL
 from .stacks import STACKS, find_parts
 from .stacks.committed import Committed, Folder
 from .stacks.part import Part
@@ -71,8 +70,6 @@ def is_outdated(image: Image, tree: Committed) -> bool:
     """Never true of an image that Tabilet did not build."""
     if not (label := image.labels.get(MANIFESTS_LABEL)):
         return False
-    if (key := image.labels.get(INSTALLED_LABEL)) and not installed_folder(key).exists():
-        return True
     try:
         return label != _manifests_label(find_parts(tree, (stack := label.partition(":")[0]) or None), stack)
     except Stop:  # a manifest that no longer parses has certainly changed
@@ -166,10 +163,7 @@ class Recipe:
         built, base = engine.find_image(tag), self.base and engine.find_image(self.base)
         if not built or (base and built.layers[: len(base.layers)] != base.layers):
             return False
-        key = built.labels.get(INSTALLED_LABEL)
-        return built.labels.get(RECIPE_LABEL) == self.labels[RECIPE_LABEL] and (
-            not key or installed_folder(key).exists()
-        )
+        return built.labels.get(RECIPE_LABEL) == self.labels[RECIPE_LABEL]
 
 
 def script(part: Part, steps: list[str]) -> str:

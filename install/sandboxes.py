@@ -4,19 +4,14 @@ from pathlib import Path
 
 from ..errors import Exit, Stop
 from ..receipts.plan import SandboxTerms
-from ..receipts.state import installed_folder
 from ..sandbox.docker_sandbox import DockerSandbox
 from ..sandbox.engine import Engine, Image
 from ..sandbox.git import Git
-from ..sandbox.installed import INSTALLED_LABEL, Installed
 from ..sandbox.large_files import stored_content
 from ..sandbox.repository import Repository
 from ..sandbox.spec import ServiceSpec, Size
 from ..sandbox.submodules import export_submodules
-
-
-def installed_of(image: Image) -> Installed | None:
-    return Installed.load(installed_folder(key)) if (key := image.labels.get(INSTALLED_LABEL)) else None
+from .packing import installed_of
 
 
 def pinned_content(repository: Repository, git: Git, commit: str, folder: Path) -> dict[str, Path]:
@@ -47,4 +42,4 @@ def sandbox_for(engine: Engine, image: Image, terms: SandboxTerms, pinned: dict[
         for one in terms.services
     ]
     size = Size(terms.cpus, terms.memory_gib << 30, terms.processes)
-    return DockerSandbox(engine, image, installed_of(image), pinned, terms.env, services, size)
+    return DockerSandbox(engine, image, installed_of(engine, image), pinned, terms.env, services, size)

@@ -37,7 +37,7 @@ class Opened(_Event):
     common: Text = ""
     text: Text
     setup: str
-    why: Literal["start", "headroom", "model"] = "start"
+    why: Literal["start", "headroom", "model", "fallback"] = "start"
 
 
 class Dropped(_Event):
@@ -51,6 +51,17 @@ class Said(_Event):
     text: Text
     # The user's own words within it, if any.
     words: Text = ""
+    # True where it passes on a `Told`.
+    told: bool = False
+
+
+class Told(_Event):
+    """A message from the user, for every conversation from now on."""
+
+    event: Literal["told"] = "told"
+    id: str
+    text: Text
+    before_effect = True
 
 
 class Requested(_Event):
@@ -65,6 +76,7 @@ class Requested(_Event):
 class _Answer(_Event):
     tokens: Tokens = Tokens()
     cost_usd: float = 0.0
+    unpriced: bool = False
     released_tokens: int = 0
     released_usd: float = 0.0
 
@@ -80,6 +92,8 @@ class Replied(_Answer):
 class RequestFailed(_Answer):
     event: Literal["request_failed"] = "request_failed"
     reason: Text
+    # The pause before the next attempt, if there is one.
+    retry_seconds: float = 0.0
 
 
 class CallStarted(_Event):
@@ -157,6 +171,7 @@ Event = Annotated[
     Opened
     | Dropped
     | Said
+    | Told
     | Requested
     | Replied
     | RequestFailed
@@ -185,6 +200,7 @@ def count(usage: Usage, event: Event) -> None:
     elif isinstance(event, _Answer):
         usage.tokens.add(event.tokens)
         usage.cost_usd += event.cost_usd
+        usage.unpriced += event.unpriced
         usage.reserved_tokens -= event.released_tokens
         usage.reserved_usd -= event.released_usd
         if isinstance(event, Replied):

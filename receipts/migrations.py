@@ -65,7 +65,11 @@ def _receipt_2(receipt: Document) -> Document:
     is_open = receipt["state"] not in ("completed", "abandoned")
     # Format 1 kept no outcomes, and ran only some checks at each commit: the others last passed where it began.
     accepted_at = {run["name"]: commit["id"] for commit in receipt["commits"] for run in commit["checks"]}
+    usage = receipt.get("usage", {})
+    # Format 1 knew a cost only under a cap.
+    is_unpriced = usage.get("tokens", {}).get("input") and not usage.get("cost_usd")
     return {name: value for name, value in receipt.items() if name != "rebuilding"} | {
+        "usage": usage | {"unpriced": 1 if is_unpriced else 0},
         "working_copy": _working_copy(receipt) if is_open else {"state": "clean"},
         "plan_committed": any(commit["kind"] == "plan" for commit in receipt["commits"]),
         "milestones": milestones,

@@ -167,6 +167,33 @@ class PinnedDocument(Record):
     sha256: str = Field(pattern=r"^[0-9a-f]{64}$")
 
 
+class ClaimTerms(Record):
+    remote: str
+    # For each claim that this one displaces, by its commit: the milestone and who held it.
+    takes_over: dict[str, str] = {}
+
+
+class ReferenceTool(Record):
+    name: str
+    description: str = ""
+    parameters: Document = {}
+
+
+class ReferenceServer(Record):
+    """An MCP server that the user has named. Its tools are as they were when the user looked at them."""
+
+    name: str = Field(pattern=r"^[A-Za-z][A-Za-z0-9_-]{0,19}$")
+    command: list[Word] = []
+    address: str = ""
+    # The variables that a command is given; and for an address, the one that holds its token. Never their values.
+    variables: list[str] = []
+    tools: list[ReferenceTool] = []
+    roles: list[Literal["plan", "row", "fix", "review"]] = []
+    max_calls: Count = 20
+    # The tool by which the host alone stores a reviewed milestone's closing summary.
+    retain_tool: str = ""
+
+
 class Plan(Record):
     """All that a confirmation covers."""
 
@@ -187,6 +214,8 @@ class Plan(Record):
     # For each file, the definitions that the planner looked at.
     focus: dict[str, list[str]] = {}
     sandbox: SandboxTerms = SandboxTerms()
+    claim: ClaimTerms | None = None
+    references: list[ReferenceServer] = []
 
     @property
     def keeps_bank_private(self) -> bool:

@@ -9,6 +9,7 @@ from pydantic import Field
 from .formats import Document, Migration, migrated
 from .plan import Plan, digest_of, read_plan
 from .record import Stored
+from .usage import Usage
 
 # Format 2 only added terms, each with a default.
 MIGRATIONS: list[Migration] = [dict]
@@ -24,11 +25,15 @@ class PlanFile(Stored):
     document: Document = Field(alias="plan")
     # The text of each pinned document, by its SHA-256.
     texts: dict[str, str] = {}
+    # What planning spent, which counts toward the caps.
+    planning: Usage = Usage()
 
     @classmethod
-    def of(cls, plan: Plan, texts: dict[str, str]) -> Self:
+    def of(cls, plan: Plan, texts: dict[str, str], planning: Usage | None = None) -> Self:
         document = plan.document()
-        return cls(digest=digest_of(document), document=document, texts=texts)
+        return cls(
+            digest=digest_of(document), document=document, texts=texts, planning=(planning or Usage()).spending()
+        )
 
     @classmethod
     def read(cls, stored: Any) -> Self:

@@ -181,6 +181,13 @@ class Receipt(Stored):
     added_dependencies: list[Dependency] = []
     # The approved image, extended with those.
     extended_image_id: str = ""
+    # The commit by which `undo` reverted it.
+    reverted_by: str = ""
+    # The commits that were made, and checked, somewhere else.
+    imported: list[str] = []
+    # For an arm of a comparison: the ref that takes its commits, and what the others have spent of the shared caps.
+    arm_ref: str = ""
+    spent_elsewhere: Usage = Usage()
 
     @cached_property
     def plan(self) -> Plan:
@@ -200,7 +207,7 @@ class Receipt(Stored):
 
     @property
     def elapsed_seconds(self) -> float:
-        return ((now() if self.open else self.updated_at) - self.approved_at).total_seconds()
+        return ((now() if self.open else self.updated_at) - self.approved_at).total_seconds() - self.usage.slept_seconds
 
     def command(self, words: str) -> str:
         """A whole command line that acts on this horizon, from the words after `tabilet`."""

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from ..errors import Exit, Stop
 from .formats import Document, Migration, NewerFormat, migrated
-from .plan import Check, SandboxTerms
+from .plan import Check, ReferenceServer, SandboxTerms
 from .record import Stored, explain
 from .state import repository_folder, write_private
 
@@ -26,6 +26,7 @@ class Saved(Stored):
     shares: list[str] = []
     build: dict[str, str] = {}
     sandbox: SandboxTerms = SandboxTerms()
+    references: list[ReferenceServer] = []
 
     def remember(self, checks: list[Check]) -> None:
         by_name = {check.name: check for check in [*self.checks, *checks]}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import Exit, Stop
-from .formats import ForeignFormat, NewerFormat, migrated
+from .formats import Document, ForeignFormat, NewerFormat, migrated
 from .migrations import RECEIPT_MIGRATIONS
 from .plan import digest_of
 from .receipt import Receipt, now
@@ -30,19 +30,29 @@ def save(receipt: Receipt) -> None:
     write_private(receipt_path(receipt.id), receipt.model_dump_json(indent=1).encode())
 
 
-def _load(path: Path) -> Receipt | Unreadable:
+def parse(stored: Document, file: str = "") -> Receipt | Unreadable:
     try:
-        receipt = Receipt.model_validate(migrated(json.loads(path.read_bytes()), "receipt", RECEIPT_MIGRATIONS))
+        receipt = Receipt.model_validate(migrated(stored, "receipt", RECEIPT_MIGRATIONS))
         if receipt.digest != digest_of(receipt.approved):
-            return Unreadable(str(path), "its plan is not the one that was approved")
+            return Unreadable(file, "its plan is not the one that was approved")
         _ = receipt.plan
     except NewerFormat as newer:
-        return Unreadable(str(path), str(newer), "Upgrade Tabilet to open it.")
+        return Unreadable(file, str(newer), "Upgrade Tabilet to open it.")
     except ForeignFormat as foreign:
-        return Unreadable(str(path), str(foreign))
-    except (OSError, ValueError, LookupError, TypeError, RecursionError) as error:
+        return Unreadable(file, str(foreign))
+    except (ValueError, LookupError, TypeError, RecursionError) as error:
+        return Unreadable(file, f"it is damaged: {explain(error)}")
+    return receipt
+
+
+def _load(path: Path) -> Receipt | Unreadable:
+    try:
+        found = parse(json.loads(path.read_bytes()), str(path))
+    except (OSError, ValueError, RecursionError) as error:
         return Unreadable(str(path), f"it is damaged: {explain(error)}")
-    return receipt if receipt.id == path.stem else Unreadable(str(path), f"it is a copy of receipt {receipt.id}")
+    if isinstance(found, Receipt) and found.id != path.stem:
+        return Unreadable(str(path), f"it is a copy of receipt {found.id}")
+    return found
 
 
 def scan(prefix: str = "") -> Iterator[Receipt | Unreadable]:

@@ -36,9 +36,22 @@ class Usage(Stored):
     turns: dict[str, int] = {}
     tokens: Tokens = Tokens()
     cost_usd: float = 0.0
+    # Replies whose price or usage nobody knows, and which `cost_usd` therefore lacks.
+    unpriced: int = 0
+    # Time that the machine slept while at work, which the clock does not count.
+    slept_seconds: float = 0.0
     # Held for requests in flight, and kept for those whose usage was lost: caps count both.
     reserved_tokens: int = 0
     reserved_usd: float = 0.0
     events: int = 0
     # The models that each role has been asked with.
     models: dict[str, list[str]] = {}
+
+    @property
+    def shown_cost(self) -> float | str:
+        return "unknown" if self.unpriced else self.cost_usd
+
+    def spending(self) -> "Usage":
+        """What the caps on tokens and money count. A horizon starts with its planning's."""
+        spent = ("tokens", "cost_usd", "unpriced", "reserved_tokens", "reserved_usd", "models")
+        return Usage.model_validate(self.model_dump(include=set(spent)))

@@ -1,4 +1,4 @@
-"""What a project's package manager installed. It lies in a private folder, which its image names in a label."""
+"""What a project's package manager installed. Its image carries it, and it is used from a private folder."""
 
 import json
 import os
@@ -39,13 +39,23 @@ class Installed:
 
     @classmethod
     def load(cls, folder: Path) -> "Installed":
-        try:
-            return cls(folder, **json.loads((folder / "leftovers.json").read_bytes()))
-        except (OSError, ValueError) as error:
-            cause = "This image's dependencies were installed in another state folder, or have been removed."
-            raise Stop(
-                Exit.SETUP, cause, "Run `tabilet setup`; for an open horizon, then `tabilet amend --image`."
-            ) from error
+        listed = json.loads((folder / "leftovers.json").read_bytes())
+        # It may come from someone else's image, so nothing in it may lead out of the folder.
+        for name in [
+            "opt",
+            *(f"tree/{name}" for name in listed["mounted"]),
+            *(f"tree/{name}/.." for name in listed["copied"]),
+        ]:
+            place = Path(os.path.normpath(folder / name))
+            if (
+                place.resolve() != place
+                or not place.is_relative_to(folder / name.partition("/")[0])
+                or ".git" in place.relative_to(folder).parts
+            ):
+                raise Stop(
+                    Exit.SETUP, "The image's list of installed files is not safe to use.", "Run `tabilet setup`."
+                )
+        return cls(folder, listed["mounted"], listed["copied"])
 
     def layers(self, taken: Sequence[str]) -> dict[str, Path]:
         """The folders that containers get a writable view of, by their place. Shares and caches come first."""

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import time
+from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
 import psutil
@@ -14,6 +15,7 @@ from .repository import Repository
 RECOVERY_REFS = "refs/tabilet/recovery"
 CONTINUE = "recover --continue"
 PATIENCE_SECONDS = 10
+FAST_FORWARD = ("merge", "--quiet", "--ff-only", "--no-overwrite-ignore", "--no-stat")
 LOCKED = (".lock': File exists", "cannot lock references")
 
 
@@ -50,13 +52,23 @@ def land(repository: Repository, source: Git, branch: str, old: str, new: str) -
                 raise (branch_moved(branch) if moved else _in_the_way(failure.said, fix)) from failure
 
 
-def _move(repository: Repository, branch: str, old: str, new: str) -> None:
+def move_back(repository: Repository, branch: str, tip: str, earlier: str) -> None:
+    if repository.tip(branch) != tip:
+        raise branch_moved(branch)
+    try:
+        _move(repository, branch, tip, earlier, ("reset", "--quiet", "--keep"))
+    except GitFailed as failure:
+        cause = f"Your uncommitted changes are in the way: {failure.said}"
+        raise Stop(Exit.REVIEW, cause, "Nothing was changed. Commit or stash them first.") from failure
+
+
+def _move(repository: Repository, branch: str, old: str, new: str, how: Sequence[str] = FAST_FORWARD) -> None:
     git, ref, current = repository.git, f"refs/heads/{branch}", repository.branch()
     if (operation := repository.operation()) and current in (branch, ""):
         raise _in_the_way(f"a {operation} is under way.", "Finish or abort it.")
     if current == branch:
         _refuse_to_cover(repository, git.changes(old, new))
-        git.run("merge", "--quiet", "--ff-only", "--no-overwrite-ignore", "--no-stat", new)
+        git.run(*how, new)
     elif f"branch {ref}" in git.line("worktree", "list", "--porcelain").splitlines():
         raise _in_the_way(f"{branch} is checked out in another worktree.", "Switch that worktree to another branch.")
     else:

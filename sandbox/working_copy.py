@@ -44,7 +44,12 @@ class WorkingCopy(Checkout):
             (self.git_dir / "packed-refs").write_bytes(os.fsencode("".join(f"{tag}\n" for tag in tags)))
         if also:
             self.git.receive(source.git, also, known=commit)
-        self.advance(commit)
+        try:
+            self.advance(commit)
+        except GitFailed as failure:
+            if "object" in failure.said or "unable to read" in failure.said:
+                failure.fix = "The repository lacks a file of its last commit. Run `git fetch --refetch --no-filter`."
+            raise
         self._complete.touch()
 
     def _carry_settings(self) -> None:

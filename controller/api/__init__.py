@@ -11,15 +11,21 @@ from .options import Controls, LaunchOptions, PlanOptions
 
 if TYPE_CHECKING:
     from ..horizon.amendments import Changes
+    from .comparing import compare, new_comparison
+    from .delivering import DeliveryOptions, ci, deliver, lift_hold, merge, plan_delivery
+    from .history import evaluate_history
+    from .moving import export_horizon, open_export
     from .overview import status
     from .planning import Planning, Proposed, plan
     from .results import Outcome
     from .running import load_plan, run
+    from .steering import plan_undo, tell, undo
     from .stopped import StoppedHorizon, amend, extend_limit, recover, resume
 
 __all__ = [
     "Changes",
     "Controls",
+    "DeliveryOptions",
     "Exit",
     "LaunchOptions",
     "Outcome",
@@ -29,19 +35,37 @@ __all__ = [
     "Stop",
     "StoppedHorizon",
     "amend",
+    "ci",
+    "compare",
+    "deliver",
+    "evaluate_history",
+    "export_horizon",
     "extend_limit",
+    "lift_hold",
     "load_plan",
+    "merge",
+    "new_comparison",
+    "open_export",
     "plan",
+    "plan_delivery",
+    "plan_undo",
     "recover",
     "resume",
     "run",
     "status",
+    "tell",
+    "undo",
 ]
 _MODULES = {
+    "delivering": ("DeliveryOptions", "ci", "deliver", "lift_hold", "merge", "plan_delivery"),
+    "comparing": ("compare", "new_comparison"),
+    "history": ("evaluate_history",),
+    "moving": ("export_horizon", "open_export"),
     "overview": ("status",),
     "planning": ("Planning", "Proposed", "plan"),
     "results": ("Outcome",),
     "running": ("load_plan", "run"),
+    "steering": ("plan_undo", "tell", "undo"),
     "stopped": ("Changes", "StoppedHorizon", "amend", "extend_limit", "recover", "resume"),
 }
 

@@ -15,15 +15,14 @@ from ...receipts.plan_file import PlanFile
 from ..bank.loading import read_commit
 from ..limits import USER_ONLY, default_limits
 from ..planning.validation import PlanningContext, validate
-from ..providers.prices import find_price
+from ..providers.prices import require_prices
+from . import arms
 from .launch import Launch
 from .options import Controls, LaunchOptions
 
 
 def require_budget(limits: Mapping[str, float], options: LaunchOptions) -> None:
-    if not any(name in limits for name in USER_ONLY):
-        fix = "Pass `--limit max_total_tokens=N` or `--limit max_cost_usd=X`."
-        raise Stop(Exit.USAGE, "The evaluation spends money, so it needs a cap.", fix)
+    arms.require_budget(limits)
     if os.environ.get("CI") and (options.provider or os.environ.get("LLM_PROVIDER")) != "fake":
         raise Stop(Exit.USAGE, "The evaluation never runs in CI with a real provider.", "Run it by hand.")
 
@@ -62,7 +61,7 @@ def _attempt(
         {"title": task["commit"], "checks": [check], "milestones": [{"id": "M01", "rows": [row]}]}
     )
     if "max_cost_usd" in limits:
-        find_price(launch.provider.settings)
+        require_prices(launch.provider.settings)
     workspace = launch.planning_workspace(launch.engine.image(image), (), SandboxTerms())
     bank = read_commit(workspace.git, workspace.objects.head())
     draft = validate(PlanningContext(workspace, bank, "next", "", image, [], default_limits(), limits), proposal)

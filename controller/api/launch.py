@@ -23,7 +23,8 @@ from ...receipts.plan_file import PlanFile
 from ...receipts.receipt import Receipt
 from ...receipts.settings import load_settings
 from ...receipts.state import horizon_folder, make_private, state_folder, write_private
-from ...sandbox.destinations import Branch
+from ...receipts.usage import Usage
+from ...sandbox.destinations import Branch, PrivateRef
 from ...sandbox.engine import Engine, Image
 from ...sandbox.hazards import remove
 from ...sandbox.probe import probe_fresh_writes, probe_sandbox
@@ -39,6 +40,7 @@ from ..horizon.ledger import Ledger
 from ..providers.provider import Provider
 from ..providers.settings import read_settings
 from ..workspace.workspace import Workspace
+from .claiming import hold_claim, release_claim
 from .options import Controls, LaunchOptions
 from .results import Outcome
 
@@ -60,6 +62,8 @@ def terms_of(plan: Plan) -> Terms:
 
 
 def destination_of(repository: Repository, receipt: Receipt) -> Destination:
+    if receipt.arm_ref:
+        return PrivateRef(repository, receipt.arm_ref, receipt.plan.base)
     return Branch(repository, receipt.plan.branch)
 
 
@@ -89,13 +93,13 @@ class Site(ExitStack):
         own = {IGNORE_FILE, *(path.relative_to(self.project).as_posix() for path in inside)}
         self.repository.check_ready(allow_dirty=allow_dirty, own_files=own)
 
-    def new_workspace(self, image: Image, shares: Sequence[str], terms: SandboxTerms) -> Workspace:
-        """A fresh copy of the branch. Unless it gets a receipt, it is removed."""
+    def new_workspace(self, image: Image, shares: Sequence[str], terms: SandboxTerms, commit: str = "") -> Workspace:
+        """A fresh copy of the branch, or of `commit`. Unless it gets a receipt, it is removed."""
         remove_abandoned_drafts()
-        folder, branch = make_private(horizon_folder(str(uuid.uuid4()))), self.repository.branch()
+        folder, branch = make_private(horizon_folder(str(uuid.uuid4()))), self.repository.branch() or "main"
         write_private(folder / PLANNING_OWNER, self.engine.owner.encode())
         self._folders.callback(lambda: None if store.receipt_path(folder.name).exists() else remove(folder))
-        tip = self.repository.tip(branch)
+        tip = commit or self.repository.tip(branch)
         workspace = self._workspace(WorkingCopy(folder, self.repository, branch), image, terms, tip)
         workspace.create(tip)
         self._mount(workspace, shares, ())
@@ -134,7 +138,7 @@ class Launch(Site):
 
     def __init__(self, project: Path, options: LaunchOptions, controls: Controls) -> None:
         self.saved = load_settings(project)
-        self.provider = Provider(read_settings(vars(options), self.saved))
+        self.provider = Provider(read_settings(options.settings, self.saved))
         super().__init__(project, options.engine_socket, controls, self.provider.settings.max_tool_output)
 
     def planning_workspace(self, image: Image, shares: Sequence[str] | None, terms: SandboxTerms) -> Workspace:
@@ -151,10 +155,11 @@ class Launch(Site):
                 cause = f"The approval is stale: the {what} was {planned or 'none'} and is now {found or 'none'}."
                 raise Stop(Exit.STALE, cause, "Nothing was changed. Plan again, with the same command.")
 
-    def approve(self, approved: PlanFile, bank: Bank, workspace: Workspace) -> Receipt:
+    def approve(self, approved: PlanFile, bank: Bank, workspace: Workspace, arm_ref: str = "") -> Receipt:
         """Write the receipt of a confirmed plan. `bank` is the bank as the plan leaves it."""
         plan = approved.plan
-        self.check_fresh(plan)
+        if not arm_ref:  # an arm lands nothing, so the branch may move meanwhile
+            self.check_fresh(plan)
         self.provider.ready_wire()
         receipt = Receipt(
             id=workspace.folder.name,
@@ -163,8 +168,11 @@ class Launch(Site):
             digest=approved.digest,
             approved=approved.document,
             head=plan.base,
+            arm_ref=arm_ref,
+            usage=Usage() if arm_ref else approved.planning.spending(),
             bank={path: data.decode() for path, data in bank.files.items()} if plan.keeps_bank_private else {},
         )
+        hold_claim(self.repository, receipt)
         workspace.mount(plan.shares, plan.proposal.caches)
         workspace.settled_copy().refresh_index()
         keep_texts(approved.texts, workspace.folder)
@@ -177,6 +185,7 @@ class Launch(Site):
             return self._drive(ledger, workspace)
 
     def go_on(self, ledger: Ledger, copy: WorkingCopy) -> Outcome:
+        hold_claim(self.repository, ledger.receipt)
         workspace = self._reopen(ledger.receipt, copy)
         self.provider.ready_wire()
         return self._drive(ledger, workspace)
@@ -196,10 +205,13 @@ class Launch(Site):
         receipt, plan = ledger.receipt, ledger.receipt.plan
         self._folders.callback(lambda: None if receipt.open else remove_copies(ledger.folder))
         destination = destination_of(self.repository, receipt)
+        # A plan may come from a file, so it can start only servers that the user's own settings name.
+        references = [server for server in plan.references if server in self.saved.references]
         while True:
             checker = self.checker(workspace, terms_of(plan), plan.limits.max_command_seconds)
-            Driver(ledger, workspace, checker, self.provider, destination, self.environments.extend).drive()
+            Driver(ledger, workspace, checker, self.provider, destination, self.environments.extend, references).drive()
             if receipt.state != "running":
+                release_claim(self.repository, receipt, partial(notify, self.controls))
                 return Outcome(receipt)
             try:  # packages were added, so it goes on in the image that holds them
                 workspace.close()

@@ -16,6 +16,10 @@ class LaunchOptions:
 
     provider: str | None = None
     model: str | None = None
+    plan_model: str | None = None
+    review_model: str | None = None
+    fallback_model: str | None = None
+    effort: str | None = None
     api_base: str | None = None
     api_key: str | None = field(default=None, repr=False)
     # The fake provider's script.
@@ -27,6 +31,16 @@ class LaunchOptions:
     api_timeout: float | None = None
     max_history_chars: int | None = None
     engine_socket: str | None = None
+    # For the command line alone; from Python, listen for state events.
+    notify: str | None = None
+    # An arm's own provider settings, which win over all others.
+    overrides: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def settings(self) -> dict[str, object]:
+        if {"provider", "api_base"} & self.overrides.keys():
+            return vars(self) | {"api_key": None, "api_base": None, "elsewhere": True, **self.overrides}
+        return vars(self) | dict(self.overrides)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +54,15 @@ class PlanOptions:
     shares: Sequence[str] | None = None
     limits: Mapping[str, float] = field(default_factory=dict)
     allow_dirty: bool = False
+    # A remote on which to claim the milestones, and whether to displace someone who holds them.
+    claim: str | None = None
+    take_over: bool = False
+    # True where nobody will see the proposal, so that it may ask for nothing that needs a network.
+    unattended: bool = False
+    # Further documents, by name.
+    notes: Mapping[str, str] = field(default_factory=dict)
+    # An open horizon to abandon when this one is confirmed.
+    replaces: str = ""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from ...errors import Stop
+from ...receipts import store
 from ...receipts.receipt import Receipt
 from ...sandbox.git import Git
 from ..bank.dependencies import Dependencies
@@ -13,6 +14,9 @@ from ..bank.loading import read_checkout
 from ..bank.memory_bank import Bank
 from ..bank.status_file import STATES, item_key
 from .projects import Where, project_root, receipts_of
+
+# Git is asked about the latest alone, so that old horizons cost no time.
+RECEIPTS_CHECKED = 5
 
 
 def status(project: Where) -> dict[str, Any]:
@@ -24,14 +28,19 @@ def status(project: Where) -> dict[str, Any]:
         git = Git(root, root / ".git")
         branch = git.line("symbolic-ref", "-q", "--short", "HEAD", accept=(0, 1)) or None
         head = git.resolve("HEAD") or None
+    landed: dict[str, Receipt] = {}
     receipts, errors, at_work = [], [], set[tuple[str, str]]()
     for entry in receipts_of(root):
         if not isinstance(entry, Receipt):
             errors.append(vars(entry))
             continue
         receipts.append(_receipt(entry, root))
+        landed[entry.id] = entry
         if entry.open and (owner := entry.working_copy.owner) and not entry.plan.keeps_bank_private:
             at_work.add((owner.milestone, item_key(owner.item)))
+    receipts.sort(key=lambda receipt: receipt["approved_at"])
+    for shown in receipts[-RECEIPTS_CHECKED:]:
+        shown["on_branch"] = _is_on_branch(landed[shown["id"]], root)
     in_progress, blocked = [], []
     for name, milestone in bank.milestones.items():
         for row in (row for row in milestone.rows if row.open):
@@ -51,10 +60,24 @@ def status(project: Where) -> dict[str, Any]:
         "in_progress": in_progress,
         "blocked": blocked,
         "review_count": next((gate.iterations for gate in active or gates[-1:]), 0),
-        "receipt": sorted(receipts, key=lambda receipt: receipt["approved_at"]),
+        "receipt": receipts,
         "receipt_errors": errors,
         "state_problems": _problems(bank),
     }
+
+
+def _is_on_branch(receipt: Receipt, root: Path) -> bool | None:
+    with contextlib.suppress(Stop):
+        git, branch = Git(root, root / ".git"), f"refs/heads/{receipt.plan.branch}"
+        return git.is_ancestor(receipt.commits[-1].id, git.resolve(branch)) if receipt.commits else None
+    return None
+
+
+def waiting_everywhere() -> list[dict[str, Any]]:
+    """The open horizons of every project, as `tabilet status --all` lists them."""
+    found = (entry for entry in store.scan() if isinstance(entry, Receipt) and entry.open)
+    listed = [_receipt(entry, Path(entry.project)) | {"project": entry.project} for entry in found]
+    return sorted(listed, key=lambda receipt: receipt["approved_at"])
 
 
 def _problems(bank: Bank) -> list[str]:
@@ -89,7 +112,7 @@ def _receipt(receipt: Receipt, project: Path) -> dict[str, Any]:
     if receipt.project != str(project):
         reason = f"It began in {receipt.project}, from where the project has moved. {reason}"
         receipt.project = str(project)
-    usage = receipt.usage.model_dump(include={"provider_attempts", "commits", "turns", "cost_usd"})
+    usage = receipt.usage.model_dump(include={"provider_attempts", "commits", "turns", "models"})
     return {
         "id": receipt.id,
         "title": receipt.plan.proposal.title,
@@ -98,6 +121,7 @@ def _receipt(receipt: Receipt, project: Path) -> dict[str, Any]:
         "approved_at": receipt.approved_at.isoformat(),
         "usage": usage
         | {
+            "cost_usd": receipt.usage.shown_cost,
             "rows": len(receipt.usage.rows),
             "seconds": round(receipt.elapsed_seconds),
             "tokens": receipt.usage.tokens.shown(),

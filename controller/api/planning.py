@@ -12,13 +12,16 @@ from ...errors import Exit, Stop
 from ...install.recipe import OUTDATED
 from ...install.sandboxes import as_granted
 from ...receipts.lock import launcher_lock
-from ...receipts.plan import Check, Limits, Operation, Plan
+from ...receipts.plan import Check, ClaimTerms, Limits, Operation, Plan
 from ...receipts.plan_file import PlanFile, text_digest
 from ...receipts.receipt import Receipt
 from ...receipts.record import encodable
 from ...receipts.usage import Usage
 from ..bank.loading import read_commit
 from ..bank.memory_bank import Bank
+from ..delivery.claims import Claims
+from ..delivery.forge_documents import forge_document
+from ..delivery.users_git import UsersGit
 from ..evidence.lane import Terms
 from ..limits import default_limits, parse_limit
 from ..planning.documents import Document, load_document
@@ -26,11 +29,12 @@ from ..planning.planner import KEPT, Planner
 from ..planning.preconditions import require_plannable
 from ..planning.saved_checks import SavedChecks
 from ..planning.validation import PlanningContext
-from ..providers.prices import find_price
+from ..providers.prices import require_prices
 from .launch import Launch, notify
 from .options import Controls, LaunchOptions, PlanOptions
 from .projects import Where, project_root, receipts_of
 from .results import Outcome
+from .stopped import abandon
 
 
 class Interviewer(Protocol):
@@ -110,18 +114,24 @@ class Planning:
         launch.check_ready([*self._own_files, *map(Path, options.context)], allow_dirty=options.allow_dirty)
         limits = {name: parse_limit(name, str(value)) for name, value in options.limits.items()}
         if "max_cost_usd" in limits:
-            find_price(launch.provider.settings)
+            require_prices(launch.provider.settings)
         image_name = options.image or launch.saved.image or (self._interviewer.image() if self._interviewer else "")
         if not image_name:
             raise Stop(Exit.SETUP, "No image is chosen.", "Run `tabilet setup`, or pass `--image IMAGE`.")
         image = launch.engine.image(image_name)
-        if launch.environments.is_outdated(image):
+        if not options.unattended and launch.environments.is_outdated(image):
             notify(self._controls, f"{OUTDATED} Run `tabilet image build`.")
         terms = as_granted(launch.engine, launch.saved.sandbox)
         workspace = launch.planning_workspace(image, options.shares, terms)
         base = workspace.objects.head()
         bank = read_commit(workspace.git, base)
         operation = self._operation(bank)
+        if options.claim and operation == "do":
+            raise Stop(
+                Exit.USAGE, "`do` has no milestone that others could know.", "Use `tabilet chat` with `--claim`."
+            )
+        if options.claim:
+            UsersGit(launch.repository).address(options.claim)
         require_plannable(launch.repository, base, bank, operation, options.milestone)
         shares, defaults = list(workspace.containers.layout.shares), default_limits()
         checker = launch.checker(
@@ -131,9 +141,11 @@ class Planning:
         self._saved_checks = SavedChecks(checker, launch.saved.checks, tree, base)
         checker.warm_up(tree, base)
         request, sources = self._request(operation)
-        self._documents = _by_name([load_document(source, self._controls.cancel) for source in sources])
+        asked_for = forge_document(request, launch.repository)
+        self._documents = _by_name([*([Document(*asked_for)] if asked_for else []), *map(self._document, sources)])
+        self._documents |= options.notes
         for other in receipts_of(self._project):
-            if isinstance(other, Receipt) and other.open:
+            if isinstance(other, Receipt) and other.open and other.id != options.replaces:
                 notify(
                     self._controls, f"Horizon {other.id[:8]} is still open ({other.state}); `tabilet status` shows it."
                 )
@@ -149,13 +161,26 @@ class Planning:
             options.milestone,
             launch.saved.checks,
             terms,
-            partial(launch.environments.dependency_fault, image),
+            (lambda _: "No package can be added here.")
+            if options.unattended
+            else partial(launch.environments.dependency_fault, image),
+            launch.saved.references,
         )
         launch.provider.ready_wire()
         ask = self._interviewer.answer if self._interviewer else None
         self._planner = Planner(
             self._context, launch.provider, self._documents, self._saved_checks, self._controls.listeners, ask
         )
+
+    def _document(self, source: str) -> Document:
+        found = forge_document(source, self._launch.repository)
+        return Document(*found) if found else load_document(source, self._controls.cancel)
+
+    def _claim(self, plan: Plan) -> ClaimTerms | None:
+        if not (remote := self._options.claim):
+            return None
+        claims, names = Claims(UsersGit(self._launch.repository), remote), [m.id for m in plan.proposal.milestones]
+        return claims.terms(names, take_over=self._options.take_over, ours=self._options.replaces)
 
     def _operation(self, bank: Bank) -> Operation:
         options = self._options
@@ -181,13 +206,17 @@ class Planning:
 
     def propose(self) -> Proposed:
         draft, context = self._planner.propose(), self._context
+        draft.plan.claim = self._claim(draft.plan)
+        draft.plan.references = self._launch.saved.references
         new_files = (
             []
             if draft.plan.keeps_bank_private
             else [path for path in draft.bank.files if path not in context.bank.files]
         )
         return Proposed(
-            PlanFile.of(draft.plan, {text_digest(text): text for text in self._documents.values()}),
+            PlanFile.of(
+                draft.plan, {text_digest(text): text for text in self._documents.values()}, self._planner.usage
+            ),
             self._planner.usage,
             draft.bank,
             context.tracked,
@@ -207,6 +236,9 @@ class Planning:
 
     def confirm(self, proposed: Proposed) -> Outcome:
         try:
+            self._launch.check_fresh(proposed.plan)
+            if self._options.replaces:
+                abandon(self._project, self._options.replaces)
             receipt = self._launch.approve(proposed.file, proposed.bank, self._context.workspace)
         except Stop as stop:
             stop.fix = f"Nothing was changed. {KEPT}" if stop.code == Exit.STALE and self._interviewer else stop.fix

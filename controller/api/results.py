@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 
 from ...errors import Exit
+from ...receipts.events import StateChanged
 from ...receipts.receipt import Receipt, State
+from ..horizon.ledger import state_event
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,10 @@ class Outcome:
         if self.needs_recovery:
             return Exit.REVIEW
         return Exit(self.receipt.stopped.exit) if self.receipt.stopped else Exit.OK
+
+    @property
+    def event(self) -> StateChanged:
+        return state_event(self.receipt)
 
     @property
     def reason(self) -> str:

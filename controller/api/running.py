@@ -13,7 +13,7 @@ from ...receipts.record import explain
 from ..bank.loading import read_commit
 from ..named_files import read_json
 from ..planning.validation import PlanningContext, validate
-from ..providers.prices import find_price
+from ..providers.prices import require_prices
 from .launch import Launch
 from .options import Controls, LaunchOptions
 from .planning import Proposed
@@ -58,7 +58,7 @@ def run(
         site.check_ready(own_files, allow_dirty=allow_dirty)
         site.check_fresh(approved)
         if approved.limits.max_cost_usd:
-            find_price(site.provider.settings)
+            require_prices(site.provider.settings)
         image = site.engine.image(approved.image_id)
         workspace = site.planning_workspace(image, approved.shares, approved.sandbox)
         context = PlanningContext(

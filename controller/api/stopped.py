@@ -3,30 +3,37 @@
 from collections.abc import Mapping
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
+from pathlib import Path
 from typing import Literal, Self
 
 from ...errors import Exit, Stop
 from ...install.environments import Environments
 from ...install.leftovers import remove_copies
-from ...install.sandboxes import as_granted, installed_of
-from ...receipts.events import Notice
+from ...install.packing import installed_of
+from ...install.sandboxes import as_granted
+from ...receipts.events import CallEnded, Notice
 from ...receipts.lock import launcher_lock
 from ...receipts.plan import Plan, digest_of
 from ...receipts.receipt import HumanEvidence
 from ...receipts.settings import load_settings, save_settings
+from ...receipts.state import horizon_folder
 from ...sandbox.engine import Engine
 from ...sandbox.probe import empty_pool, missing_programs
 from ...sandbox.repository import Repository
 from ...sandbox.seams import Destination
 from ...sandbox.working_copy import WorkingCopy
+from ..briefing.documents import pinned_texts
 from ..horizon import amendments
 from ..horizon.amendments import Changes
 from ..horizon.ledger import state_event
 from ..horizon.recovery import Recovery, StopReport
+from ..limits import USER_ONLY
 from ..planning.terms import is_projects_own, term_faults
-from .launch import Launch, destination_of, open_ledger
-from .options import Controls, LaunchOptions
+from ..text import bullets, clip, joined, section
+from .claiming import release_claim
+from .launch import Launch, destination_of, notify, open_ledger
+from .options import Controls, LaunchOptions, PlanOptions
 from .projects import Where, find_receipt, follow_move, project_root
 from .results import Outcome
 
@@ -166,6 +173,7 @@ class StoppedHorizon:
         if way == "abandon":
             self._recovery.abandon()
             remove_copies(self._ledger.folder)
+            release_claim(self._copy.repository, self.receipt, partial(notify, self._controls))
             return Outcome(self.receipt)
         if way == "waive" and not reason.strip():
             raise Stop(Exit.USAGE, "A waiver needs a reason.", "Say why you overrule the findings.")
@@ -180,6 +188,34 @@ class StoppedHorizon:
             )
             self._ledger.add_evidence(waiver)
         return self._launch.go_on(self._ledger, self._copy)
+
+    def options_to_replan(self, report: StopReport, wish: str) -> PlanOptions:
+        """For a new horizon that takes this one's place once it is confirmed."""
+        receipt, plan = self.receipt, self.receipt.plan
+        events = self._ledger.journal.events
+        failures = [event.text for event in events if isinstance(event, CallEnded) and event.gate_failure]
+        account = joined(
+            section("Its plan", plan.proposal.model_dump_json(exclude_defaults=True, exclude={"files"})),
+            section("Committed, and not to be done again", bullets(commit.subject for commit in receipt.commits)),
+            section("Why it stopped", receipt.stopped.reason if receipt.stopped else ""),
+            section("The last failure", clip(failures[-1], 6000) if failures else ""),
+            section("Uncommitted work, which the new rows start without", clip(report.partial_diff, 12_000)),
+            section("What the user said", bullets([*plan.answers, *self._ledger.told()])),
+        )
+        return PlanOptions(
+            request=joined(plan.request or plan.proposal.title, wish and f"An attempt at this stopped. Now: {wish}"),
+            operation="do"
+            if plan.keeps_bank_private
+            else "propose"
+            if receipt.plan_committed or not plan.diff
+            else plan.operation,
+            image=plan.image,
+            shares=plan.shares,
+            limits={name: value for name in USER_ONLY if (value := getattr(plan.limits, name))},
+            notes=pinned_texts(plan, self._ledger.folder) | {"The attempt that stopped": account},
+            replaces=receipt.id,
+            claim=plan.claim.remote if plan.claim else None,
+        )
 
     def with_raised_limit(self, name: str, value: str) -> Revision:
         plan, change = amendments.with_raised_limit(self.receipt, name, value)
@@ -213,7 +249,7 @@ class StoppedHorizon:
         commands = [plan.proposal.prepare, *(check.argv for check in plan.proposal.checks)]
         programs = [argv[0] for argv in commands if argv and not is_projects_own(argv[0])]
         image = engine.image(self.receipt.image_id if plan.image_id == self.receipt.plan.image_id else plan.image_id)
-        with empty_pool(engine, image, self._ledger.folder, installed_of(image)) as pool:
+        with empty_pool(engine, image, self._ledger.folder, installed_of(engine, image)) as pool:
             if missing := missing_programs(pool, programs):
                 cause = f"The image {plan.image} has no program {missing[0]!r}."
                 raise Stop(Exit.USAGE, cause, "Nothing was changed. Choose another command, or another `--image`.")
@@ -232,6 +268,18 @@ class StoppedHorizon:
             saved.remember(corrected)
             save_settings(self._project, saved)
         return Outcome(self.receipt)
+
+
+def abandon(project: Path, receipt_id: str) -> None:
+    """For a caller that holds the project's lock. Partial work is kept under a ref."""
+    receipt = find_receipt(project, receipt_id, open_only=True)
+    copy = WorkingCopy(horizon_folder(receipt.id), Repository(project), receipt.plan.branch)
+    with closing(open_ledger(receipt, Controls())) as ledger:
+        if copy.exists:
+            copy.clear_leftovers()
+        Recovery(ledger, copy, destination_of(copy.repository, receipt)).abandon()
+    remove_copies(copy.folder)
+    release_claim(copy.repository, receipt, lambda _: None)  # if it stays, the next claim says who holds it
 
 
 def resume(

@@ -38,7 +38,9 @@ def _is_good_enough(trial: Trial) -> bool:
     """Many failures, or a file that does not load, suggest that another command is the project's real one."""
     if not trial.can_run or trial.tests is None:
         return trial.can_run
-    few_fail = len(trial.failures) * 10 <= len(trial.tests)
+    # A script of several steps ends at its first failure, and so may leave most tests out.
+    is_script = trial.run.argv[1:2] in (["run"], ["-c"])
+    few_fail = len(trial.failures) * 10 <= (0 if is_script else len(trial.tests))
     return bool(trial.tests) and few_fail and all(test.outcome != UNLOADED for test in trial.failures)
 
 

@@ -12,6 +12,7 @@ from .options import (
     AllowDirty,
     AmendFlags,
     Approve,
+    Arms,
     AsJson,
     BuildFlags,
     EngineSocket,
@@ -23,6 +24,7 @@ from .options import (
     ProjectFlag,
     Provider,
     ReceiptId,
+    ReferenceFlags,
     SandboxFlags,
     Shares,
     WorkFlags,
@@ -145,15 +147,44 @@ def run(
 
 
 @app.command()
-def status(project: Project = HERE, as_json: AsJson = False) -> None:
+def status(
+    project: Project = HERE,
+    everywhere: Annotated[bool, Option("--all", help="List the open horizons of every project")] = False,
+    as_json: AsJson = False,
+) -> None:
     """Show the bank's milestones and the project's horizons."""
-    from ..api.overview import status
-    from ..views.status import show_status
+    from ..api.overview import status, waiting_everywhere
+    from ..views.status import show_status, show_waiting
 
     if as_json or not sys.stdout.isatty():
-        Screen(as_json=True).emit(status(project))
+        Screen(as_json=True).emit(
+            {"schema": "tabilet.status/1", "receipt": waiting_everywhere()} if everywhere else status(project)
+        )
+    elif everywhere:
+        show_waiting(Screen(), waiting_everywhere())
     else:
         show_status(Screen(), status(project))
+
+
+@app.command(epilog=_examples('tabilet tell "Keep the old name as an alias"'))
+def tell(
+    message: Annotated[str, Argument(metavar="MESSAGE", help="What the model should know", show_default=False)],
+    project: ProjectFlag = HERE,
+    receipt: ReceiptId = None,
+    as_json: AsJson = False,
+) -> None:
+    """Give the model at work a message."""
+    from .commands.steer import tell
+
+    tell(project, message, receipt, Screen(as_json=as_json))
+
+
+@app.command()
+def undo(project: Project = HERE, receipt: ReceiptId = None, approve: Approve = None, as_json: AsJson = False) -> None:
+    """Take a finished horizon's commits back."""
+    from .commands.steer import undo
+
+    undo(project, receipt, approve, Screen(as_json=as_json))
 
 
 @app.command()
@@ -199,6 +230,8 @@ def recover(
     ] = False,
     waive: Annotated[bool, Option("--waive", help="Overrule the open review findings")] = False,
     abandon: Annotated[bool, Option("--abandon", help="Save the partial work under a ref; end the horizon")] = False,
+    replan: Annotated[bool, Option("--replan", help="Plan anew from the failure and the work so far")] = False,
+    request: Annotated[str | None, flag("--request", "TEXT", "With --replan: what should be different")] = None,
     receipt: ReceiptId = None,
     approve: Approve = None,
     as_json: AsJson = False,
@@ -207,7 +240,7 @@ def recover(
     """See what a stop left, and choose how to go on."""
     from .commands.recover import recover
 
-    ways = {"continue": go_on, "set-aside": set_aside, "waive": waive, "abandon": abandon}
+    ways = {"continue": go_on, "set-aside": set_aside, "waive": waive, "abandon": abandon, "replan": replan}
     recover(
         project,
         receipt,
@@ -215,6 +248,7 @@ def recover(
         flags.options(),
         Screen(as_json=as_json),
         approve,
+        request,
     )
 
 
@@ -266,11 +300,83 @@ def report(
     project: Project = HERE,
     receipt: ReceiptId = None,
     out: Annotated[Path | None, flag("--out", "FILE", "Where to write it [default: the state folder]")] = None,
+    markdown: Annotated[bool, Option("--markdown", help="Print a pull request's text instead")] = False,
 ) -> None:
     """Write a horizon as one HTML page."""
-    from .commands.log import report
+    from .commands.log import markdown_report, report
 
-    report(project, receipt, out)
+    (markdown_report if markdown else report)(project, receipt, out)
+
+
+@app.command(epilog=_examples("tabilet deliver --pr", "tabilet deliver --merge"))
+def deliver(
+    project: Project = HERE,
+    remote: Annotated[str | None, flag("--remote", "NAME", "The remote [default: the branch's, or origin]")] = None,
+    branch: Annotated[str | None, flag("--branch", "NAME", "Its branch [default: a new one]")] = None,
+    pull_request: Annotated[bool, Option("--pr", help="Open or update a pull request")] = False,
+    signoff: Annotated[bool, Option("--signoff", help="Add Signed-off-by to each commit")] = False,
+    without_bank: Annotated[bool, Option("--without-bank", help="Leave out the memory bank")] = False,
+    merge: Annotated[bool, Option("--merge", help="Merge the pull request, if its checks are green")] = False,
+    receipt: ReceiptId = None,
+    approve: Approve = None,
+    as_json: AsJson = False,
+    engine_socket: EngineSocket = None,
+) -> None:
+    """Push a completed horizon, or merge its pull request."""
+    from .commands import deliver
+
+    options = deliver.DeliveryOptions(
+        remote=remote, branch=branch, pull_request=pull_request, signoff=signoff, without_bank=without_bank
+    )
+    if merge and options != deliver.DeliveryOptions():
+        raise BadParameter("a merge has a confirmation of its own, so give it alone.", param_hint="--merge")
+    if merge:
+        deliver.merge(project, receipt, approve, Screen(as_json=as_json))
+    else:
+        deliver.deliver(project, receipt, options, engine_socket, approve, Screen(as_json=as_json))
+
+
+@app.command()
+def ci(
+    project: Project = HERE,
+    wait: Annotated[bool, Option("--wait", help="Wait while any check is pending")] = False,
+    recover: Annotated[str | None, flag("--recover", "TEXT", "Lift the hold, saying what was wrong")] = None,
+    receipt: ReceiptId = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show the forge's checks and reviews for what was delivered."""
+    from .commands.deliver import ci
+
+    ci(project, receipt, recover, Screen(as_json=as_json), wait=wait)
+
+
+@app.command()
+def export(
+    project: Project = HERE,
+    *,
+    out: Annotated[Path, flag("--out", "FILE", "Where to write it")],
+    receipt: ReceiptId = None,
+    as_json: AsJson = False,
+) -> None:
+    """Write an open horizon to a file, to go on elsewhere."""
+    from .commands.move import export
+
+    export(project, receipt, out, Screen(as_json=as_json))
+
+
+@app.command("import")
+def bring_in(
+    project: Project = HERE,
+    *,
+    source: Annotated[Path, flag("--from", "FILE", "A file that `tabilet export` wrote")],
+    approve: Approve = None,
+    as_json: AsJson = False,
+    engine_socket: EngineSocket = None,
+) -> None:
+    """Take over a horizon from another clone or machine."""
+    from .commands.move import bring_in
+
+    bring_in(project, source, engine_socket, approve, Screen(as_json=as_json))
 
 
 @app.command(epilog=_examples("tabilet setup --provider anthropic --model MODEL"))
@@ -302,11 +408,18 @@ def setup(
 
 @app.command()
 @with_flag_groups
-def doctor(project: Project = HERE, *, image: ImageName = None, as_json: AsJson = False, flags: LaunchFlags) -> None:
+def doctor(
+    project: Project = HERE,
+    *,
+    image: ImageName = None,
+    live: Annotated[bool, Option("--live", help="Also send the model two small requests")] = False,
+    as_json: AsJson = False,
+    flags: LaunchFlags,
+) -> None:
     """Check that all is in place, with a fix for each fault."""
     from .commands.doctor import doctor
 
-    doctor(project, image, flags, Screen(as_json=as_json))
+    doctor(project, image, flags, Screen(as_json=as_json), live=live)
 
 
 @app.command()
@@ -317,13 +430,61 @@ def demo(image: ImageName = None, engine_socket: EngineSocket = None) -> None:
     demo(image, engine_socket)
 
 
-@app.command("eval", epilog=_examples("tabilet eval --model MODEL --limit max_cost_usd=2"))
+@app.command(
+    epilog=_examples(
+        'tabilet compare --request "Add CSV export" --arm model=A --arm model=B \\', "    --limit max_cost_usd=5"
+    )
+)
 @with_flag_groups
-def evaluate(*, image: ImageName = None, limit: LimitFlags = None, as_json: AsJson = False, flags: LaunchFlags) -> None:
-    """Try a model on small tasks with hidden checks."""
-    from .commands.evaluate import evaluate
+def compare(
+    project: Project = HERE,
+    *,
+    arm: Arms = None,
+    judge: Annotated[list[str] | None, flag("--judge", "NAME=COMMAND", "A check that no model sees")] = None,
+    go_on: Annotated[bool, Option("--resume", help="Go on with the last comparison, or show it again")] = False,
+    planning: PlanFlags,
+    approve: Approve = None,
+    as_json: AsJson = False,
+    flags: LaunchFlags,
+) -> None:
+    """Run one plan with several models, and land nothing."""
+    from .commands import compare
 
-    evaluate(image, limit or [], flags.options(), Screen(as_json=as_json))
+    if go_on and (arm or judge):
+        raise BadParameter("arms and judges are fixed before any arm starts.", param_hint="--resume")
+    if go_on:
+        compare.resume(project, planning.options(), flags.options(), Screen(as_json=as_json), approve)
+    else:
+        compare.compare(
+            project, arm or (), judge or (), planning.options(), flags.options(), Screen(as_json=as_json), approve
+        )
+
+
+@app.command(
+    "eval", epilog=_examples("tabilet eval --from-history 10 --arm model=A --arm model=B --limit max_cost_usd=20")
+)
+@with_flag_groups
+def evaluate(
+    project: Project = HERE,
+    *,
+    from_history: Annotated[int | None, Option(metavar="N", min=1, help="Make N tasks from recent commits")] = None,
+    arm: Arms = None,
+    image: ImageName = None,
+    limit: LimitFlags = None,
+    as_json: AsJson = False,
+    flags: LaunchFlags,
+) -> None:
+    """Try models on your own history, or on three small tasks."""
+    from .commands.evaluate import evaluate, evaluate_history
+
+    if image if from_history else arm:
+        raise BadParameter(
+            "it takes --arm and the saved image; the built-in tasks take --image.", param_hint="--from-history"
+        )
+    if from_history:
+        evaluate_history(project, from_history, arm or (), limit or [], flags.options(), Screen(as_json=as_json))
+    else:
+        evaluate(image, limit or [], flags.options(), Screen(as_json=as_json))
 
 
 @app.command()
@@ -338,10 +499,9 @@ def gc(
     collect(older_than, max_size, dry_run=dry_run)
 
 
-images, skills, audit = (
-    _group(text) for text in ("Prepare images.", "Install the Agent Skills.", "Keep an audit database.")
-)
-for name, group in (("image", images), ("skills", skills), ("audit", audit)):
+images, references = _group("Prepare images."), _group("Let models ask MCP servers.")
+skills, audit = _group("Install the Agent Skills."), _group("Keep an audit database.")
+for name, group in {"image": images, "reference": references, "skills": skills, "audit": audit}.items():
     app.add_typer(group, name=name)
 
 
@@ -352,6 +512,26 @@ def build(project: Project = HERE, *, build: BuildFlags, yes: Yes = False, engin
     from .commands.image import build_image
 
     build_image(project, build, engine_socket, Screen(), approved=yes)
+
+
+ServerName = Annotated[str, Argument(metavar="NAME", help="Your name for the server", show_default=False)]
+
+
+@references.command(epilog=_examples("tabilet reference add docs --url http://localhost:3000/mcp --tool search"))
+@with_flag_groups
+def add(name: ServerName, *, project: ProjectFlag = HERE, server: ReferenceFlags, as_json: AsJson = False) -> None:
+    """Save a server, with the tools that the model may call."""
+    from .commands.references import add
+
+    add(project, name, server, Screen(as_json=as_json))
+
+
+@references.command()
+def remove(name: ServerName, project: ProjectFlag = HERE, as_json: AsJson = False) -> None:
+    """Forget a server."""
+    from .commands.references import remove
+
+    remove(project, name, Screen(as_json=as_json))
 
 
 @skills.command()

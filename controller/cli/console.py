@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING
 
 from ...errors import Exit, Stop
 from ...receipts.events import Event
-from ..api.options import Controls
+from ..api.options import Controls, LaunchOptions
 from ..views.progress import Progress, json_event
 from ..views.screen import Screen
 from ..views.summary import show_summary
 from . import signals
+from .attention import TypedMessages, notify
 
 if TYPE_CHECKING:
     from ..api.results import Outcome
@@ -21,16 +22,21 @@ def controlled(screen: Screen) -> Iterator[Controls]:
     listeners: list[Callable[[Event], None]] = [Progress(screen)]
     if screen.as_json:
         listeners.append(lambda event: screen.emit(json_event(event)))
+    typed = TypedMessages(screen)
+    if screen.interactive:
+        listeners.append(typed)
     screen.while_reading = signals.waiting_for_input
     try:
         with signals.stopping_in_order():
             yield Controls(listeners=listeners, cancel=signals.CANCEL)
     finally:
+        typed.close()
         screen.end_live()
 
 
-def conclude(screen: Screen, outcome: "Outcome") -> None:
+def conclude(screen: Screen, outcome: "Outcome", launch: LaunchOptions) -> None:
     show_summary(screen, outcome.receipt)
+    notify(screen, json_event(outcome.event), launch.notify)
     if outcome.exit:
         raise SystemExit(outcome.exit)
 

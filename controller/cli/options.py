@@ -14,6 +14,7 @@ from typer import Argument, Option
 from ...errors import Exit, Stop
 from ..api.options import LaunchOptions, PlanOptions
 
+PROVIDERS = ("openai", "anthropic", "bedrock", "vertex", "fake")
 SHELL_OPERATORS = {"&&", "||", "|", ";", "&", "<", ">", ">>", "2>&1"}
 
 
@@ -79,7 +80,7 @@ ProjectFlag = Annotated[
 ]
 Provider = Annotated[
     str | None,
-    flag("--provider", "NAME", "openai (default), anthropic or fake", lambda: ["openai", "anthropic", "fake"]),
+    flag("--provider", "NAME", "openai (default), anthropic, bedrock, vertex or fake", lambda: list(PROVIDERS)),
 ]
 AsJson = Annotated[bool, Option("--json", help="Write JSON to stdout")]
 ReceiptId = Annotated[str | None, flag("--receipt", "UUID", "Which horizon; its first characters are enough")]
@@ -91,6 +92,7 @@ LimitFlags = Annotated[
     list[str] | None, flag("--limit", "NAME=VALUE", "Set a limit, such as max_cost_usd=5", limit_names)
 ]
 Approve = Annotated[str | None, flag("--approve", "DIGEST", "Instead of `confirm`: the digest that this command shows")]
+Arms = Annotated[list[str] | None, flag("--arm", "model=M[,effort=E]", "A contestant, by its provider settings")]
 Yes = Annotated[bool, Option("--yes", help="Do not ask for approval")]
 
 
@@ -98,6 +100,10 @@ Yes = Annotated[bool, Option("--yes", help="Do not ask for approval")]
 class LaunchFlags:
     provider: Provider = None
     model: Annotated[str | None, flag("--model", "NAME", "The model")] = None
+    plan_model: Annotated[str | None, flag("--plan-model", "NAME", "Another model for planning")] = None
+    review_model: Annotated[str | None, flag("--review-model", "NAME", "Another model for reviews")] = None
+    fallback_model: Annotated[str | None, flag("--fallback-model", "NAME", "Takes over a row that is stuck")] = None
+    effort: Annotated[str | None, flag("--effort", "LEVEL", "Reasoning effort, such as low or high")] = None
     api_base: Annotated[str | None, flag("--api-base", "URL", "The API's address, ending in /v1")] = None
     api_key: Annotated[str | None, flag("--api-key", "KEY", "Better given as LLM_API_KEY")] = None
     max_tokens: Annotated[int | None, flag("--max-tokens", "N", "The longest reply")] = None
@@ -107,6 +113,7 @@ class LaunchFlags:
     api_timeout: Annotated[float | None, flag("--api-timeout", "SECONDS", "The longest request")] = None
     max_history_chars: Annotated[int | None, flag("--max-history-chars", "N", "Start a conversation anew here")] = None
     engine_socket: EngineSocket = None
+    notify: Annotated[str | None, flag("--notify", "COMMAND", "Run at each stop, with the state on stdin")] = None
 
     def options(self) -> LaunchOptions:
         return LaunchOptions(**vars(self))
@@ -142,10 +149,17 @@ class PlanFlags(WorkFlags):
         flag("--operation", "NAME", "init, propose, reconcile, next or do"),
     ] = None
     milestone: Annotated[str | None, flag("--milestone", "ID", "Work in this milestone only")] = None
+    claim: Annotated[str | None, flag("--claim", "REMOTE", "Claim the milestones there before any work")] = None
+    take_over: Annotated[bool, Option("--take-over", help="With --claim: displace whoever holds them")] = False
 
     def options(self) -> PlanOptions:
         return dataclasses.replace(
-            super().options(), request=self.request or "", operation=self.operation, milestone=self.milestone
+            super().options(),
+            request=self.request or "",
+            operation=self.operation,
+            milestone=self.milestone,
+            claim=self.claim,
+            take_over=self.take_over,
         )
 
 
@@ -178,6 +192,17 @@ class SandboxFlags:
     cpus: Annotated[int | None, flag("--cpus", "N", "CPUs for each command [default: 4]")] = None
     memory: Annotated[int | None, flag("--memory", "GIB", "Memory for each command [default: 8]")] = None
     processes: Annotated[int | None, flag("--processes", "N", "Processes and threads [default: 512]")] = None
+
+
+@dataclasses.dataclass(frozen=True)
+class ReferenceFlags:
+    command: Annotated[str | None, flag("--command", "COMMAND", "Starts a server that speaks over stdio")] = None
+    url: Annotated[str | None, flag("--url", "URL", "A server that speaks over HTTP")] = None
+    tool: Annotated[list[str] | None, flag("--tool", "NAME", "A tool that the model may call")] = None
+    role: Annotated[list[str] | None, flag("--role", "ROLE", "plan, row, fix or review [default: not review]")] = None
+    variable: Annotated[list[str] | None, flag("--variable", "NAME", "A variable for it; with --url, its token")] = None
+    max_calls: Annotated[int, Option("--max-calls", metavar="N", help="For planning, and again for the rest")] = 20
+    retain: Annotated[str | None, flag("--retain", "TOOL", "The host gives it each closing summary")] = None
 
 
 @dataclasses.dataclass(frozen=True)

@@ -3,8 +3,7 @@
 import hashlib
 import math
 import threading
-import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -49,8 +48,8 @@ class Checker:
     def __init__(self, workspace: Workspace, terms: Terms, default_seconds: int) -> None:
         self.terms = terms
         self.default_seconds = default_seconds
-        # The Unix time at which every run is cut short.
-        self.deadline = math.inf
+        # Every run is cut short when the horizon's time is up.
+        self.seconds_left: Callable[[], float] = lambda: math.inf
         self._workspace = workspace
         self.sandbox = workspace.sandbox
         self._hooks = hook_files()
@@ -175,7 +174,7 @@ class Checker:
         with self._lane() as lane:
             lane.hold(job.tree, job.head)
             lane.load_caches(seed)
-            seconds = min(job.check.seconds or self.default_seconds, self.deadline - time.time())
+            seconds = min(job.check.seconds or self.default_seconds, self.seconds_left())
             ran = lane.run(job.check, job.selection, seconds, cancel)
             if job.trusted and self.terms.caches and not (ran.result.cut_short or seed.exists()):
                 lane.save_caches(seed)

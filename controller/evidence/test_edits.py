@@ -23,6 +23,10 @@ HELPER = re.compile(r"conftest|__init__|helper|util|fixture|setup|support|common
 SOURCE_BYTES = 2 << 20
 
 
+def is_of_tests(path: str, globs: Sequence[str]) -> bool:
+    return bool(HOLDS_TESTS.search(path) or SERVES_TESTS.search(path) or covers(globs, path))
+
+
 def _definition(text: str, name: str) -> str:
     """Each block that starts on a line with `name` in it: that line and all that is indented below it."""
     pattern = rf"(?m)^([ \t]*).*(?<!\w){re.escape(name)}(?!\w).*\n(?:(?:\1[ \t)\]].*|[ \t]*)\r?\n)*"

@@ -1,5 +1,6 @@
 """The host's commits: intent on disk first, then the landing, then the working copy."""
 
+import re
 import textwrap
 from collections.abc import Sequence
 
@@ -16,6 +17,8 @@ from .partial_work import keep_partial_work
 
 HORIZON_TRAILER = "Tabilet-Horizon"
 MILESTONE_TRAILER = "Tabilet-Milestone"
+# A forge would close that issue when the commit is merged, and no model may decide that.
+CLOSING_WORD = re.compile(r"(?i)\b(close[sd]?|fix(?:e[sd])?|resolve[sd]?):?\s+(?=\S*#\d|GH-\d|https?://)")
 
 
 class Committer:
@@ -66,7 +69,12 @@ class Committer:
 
     def _message(self, record: Commit, subject: str, body: Sequence[str]) -> str:
         paragraphs = [
-            textwrap.fill(one_line(text, 2000), 72, break_long_words=False, break_on_hyphens=False)
+            textwrap.fill(
+                CLOSING_WORD.sub(r"\1 what is in ", one_line(text, 2000)),
+                72,
+                break_long_words=False,
+                break_on_hyphens=False,
+            )
             for text in body
             if text.strip()
         ]

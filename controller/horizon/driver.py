@@ -1,15 +1,18 @@
 """Takes the steps that `next_step` chooses. Every command that runs a horizon ends here."""
 
 import contextlib
+from collections.abc import Sequence
 
 from ...errors import Refusal, Stop, interrupted
-from ...receipts.events import CheckEnded
+from ...receipts.events import CheckEnded, Notice
+from ...receipts.plan import ReferenceServer
 from ...sandbox.owner import this_owner
 from ...sandbox.seams import Destination
 from ..bank.memory_bank import Bank
 from ..bank.places import BankPlace, PrivateBank, TreeBank
 from ..evidence.checker import Checker
 from ..evidence.proof import Prover
+from ..model.lookups import Lookups
 from ..model.loop import Loop
 from ..model.meter import Meter
 from ..providers.provider import Provider
@@ -27,6 +30,7 @@ from .machine import next_step
 from .opening import commit_plan
 from .pauses import stop_for
 from .readiness import Readiness
+from .retention import retain_summary
 from .review import Findings, Reviews
 from .rows import Rows
 from .verifier import Verifier
@@ -42,17 +46,22 @@ class Driver:
         provider: Provider,
         destination: Destination,
         extend: Extend,
+        references: Sequence[ReferenceServer],
     ) -> None:
         receipt, limits = ledger.receipt, ledger.receipt.plan.limits
         self._ledger = ledger
         self._workspace = workspace
         self._destination = destination
         self._extend = extend
+        self._references = references
         in_tree = TreeBank(workspace.git, receipt)
         self._bank_place: BankPlace = PrivateBank(receipt) if receipt.plan.keeps_bank_private else in_tree
-        meter = Meter(limits, ledger.journal, provider.settings, receipt.approved_at.timestamp())
-        loop = Loop(provider, ledger.journal, meter, workspace.cancel, self._while_the_model_thinks)
-        checker.deadline = receipt.approved_at.timestamp() + limits.max_runtime_seconds
+        meter = Meter(limits, ledger.journal, receipt.approved_at.timestamp(), receipt.spent_elsewhere)
+        lookups = Lookups(references, ledger.journal, workspace)
+        loop = Loop(
+            provider, ledger.journal, meter, workspace.cancel, self._while_the_model_thinks, ledger.told, lookups
+        )
+        checker.seconds_left = lambda: meter.seconds_left
         checker.recall(event.run for event in ledger.journal.events if isinstance(event, CheckEnded) and event.run)
         briefs = Briefs(receipt, workspace, in_tree.read, provider.settings.max_history_chars)
         worker = Worker(ledger, loop, briefs)
@@ -120,9 +129,12 @@ class Driver:
             case steps.CloseMilestone():
                 assert writer
                 self._closure.close(writer, bank)
+                retain_summary(self._ledger, writer.milestone, self._references, self._workspace.cancel)
             case steps.VerifyHead():
                 self._verifier.verify_head(Readiness(receipt, bank).existing_checks())
             case steps.Complete():
+                if len(self._ledger.told()) > self._ledger.heard_by_a_model():
+                    self._ledger.record(Notice(text="Your last message came after the model's last request."))
                 self._ledger.enter("completed")
             case _:
                 raise stop_for(step, receipt)

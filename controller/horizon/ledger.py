@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from ...errors import Exit, Stop
-from ...receipts import store
+from ...receipts import inbox, store
 from ...receipts.events import (
     CallEnded,
     CallStarted,
@@ -20,6 +20,7 @@ from ...receipts.events import (
     RequestFailed,
     Said,
     StateChanged,
+    Told,
 )
 from ...receipts.ids import ConversationId
 from ...receipts.journal import Journal, journal_path
@@ -89,6 +90,7 @@ class Ledger:
         self.folder = horizon_folder(receipt.id)
         self.journal = Journal(journal_path(receipt.id), receipt.usage, listeners)
         self.record = self.journal.record
+        self._told = {event.id: event.text for event in self.journal.events if isinstance(event, Told)}
         if self.journal.lost_events:
             cause = "The journal is damaged or gone, so the latest turns are lost. Commits and usage are kept."
             self.stop(Stop(Exit.REVIEW, cause, next_words="recover"))
@@ -174,7 +176,7 @@ class Ledger:
         )
 
     def _learn_from(self, landed: Commit) -> None:
-        if landed.kind == "blocked":
+        if landed.kind == "blocked" or self.receipt.arm_ref:  # a later arm must not profit from an earlier one
             return
         ended = (e for e in self.journal.events if isinstance(e, CallEnded) and e.key == landed.conversation)
         corrected = [(call.fault, call.reason) for call in ended if call.reason]
@@ -224,6 +226,24 @@ class Ledger:
             elif isinstance(event, Said | Opened | Dropped):
                 closing = ""
         return closing
+
+    def told(self) -> list[str]:
+        """The user's messages, with any that have just arrived. Each is in the journal before its file goes."""
+        with self.journal.lock:
+            for message in inbox.waiting(self.receipt.id):
+                if message.stem not in self._told:
+                    self._told[message.stem] = message.read_text(encoding="utf-8")
+                    self.record(Told(id=message.stem, text=self._told[message.stem]))
+                message.unlink()
+            return list(self._told.values())
+
+    def heard_by_a_model(self) -> int:
+        """How many of the user's messages came before the latest request."""
+        heard = arrived = 0
+        for event in self.journal.events:
+            arrived += isinstance(event, Told)
+            heard = arrived if isinstance(event, Requested) else heard
+        return heard
 
     def retry_blocked_rows(self) -> None:
         self.receipt.retry_rows = [row_id for row_id, _ in self.receipt.plan.proposal.rows()]

@@ -14,6 +14,7 @@ class Conversation:
         self._wire = wire
         self.restarts = 0
         self.gate_failures: list[CallEnded] = []
+        self.has_fallen_back = False
         self._notes: list[str] = []
         self._begin(None)
         for event in events:
@@ -22,7 +23,7 @@ class Conversation:
     def _begin(self, opened: Opened | None) -> None:
         self.opened = opened
         self.items: list[str] = []
-        self.chars = self.turn = self.streak = 0
+        self.chars = self.turn = self.streak = self.heard = 0
         self.unanswered: list[Call] = []
         self.started: CallStarted | None = None
         self.closed_by: Call | None = None
@@ -45,12 +46,15 @@ class Conversation:
         if event.key != self.key:
             return
         if isinstance(event, Opened):
+            if event.why == "fallback":
+                self.has_fallen_back, self.gate_failures = True, []
             self.restarts += event.why == "headroom"
             self._begin(event)
         elif isinstance(event, Dropped):
             self.gate_failures, self._notes = [], []
             self._begin(None)
         elif isinstance(event, Said):
+            self.heard += event.told
             self._held.append(event.text)
             self._notes.append(f"You were told: {clip(event.text, 2000)}")
             self.closed_by = None

@@ -1,11 +1,10 @@
 """The model loop: ask, run the calls, record, until a closing tool is accepted."""
 
 import hashlib
-import random
 import threading
 import time
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from typing import Generic, Literal, TypeVar
 
 from ...errors import Exit, Refusal, Stop, interrupted
@@ -17,7 +16,9 @@ from ..providers.provider import Provider
 from ..providers.wire import ProviderError, Request
 from ..text import one_line
 from .conversation import Conversation
-from .meter import Meter
+from .lookups import Lookups
+from .meter import Meter, Reservation
+from .retries import pause_before_retry
 from .toolbox import Toolbox
 
 Outcome = TypeVar("Outcome")
@@ -25,7 +26,6 @@ REPAIR_ROUNDS = 3
 NUDGE_AT = 3
 REFUSED_CLOSINGS = 8
 MOST_RESTARTS = 5
-LONGEST_WAIT_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -58,8 +58,13 @@ class Loop:
     meter: Meter
     cancel: threading.Event
     while_waiting: Callable[[], None]
+    # All that the user has said to the horizon so far.
+    told: Callable[[], Sequence[str]] = list
+    lookups: Lookups | None = None
 
     def converse(self, task: Task[Outcome]) -> Outcome:
+        if self.lookups and (more := self.lookups.for_role(task.conversation.role)):
+            task = replace(task, toolbox=task.toolbox.with_more(more))
         return _Exchange(self, task).run()
 
 
@@ -68,9 +73,15 @@ class _Exchange(Generic[Outcome]):
         self._loop = loop
         self._task = task
         self._key = task.conversation.key
-        self._settings = loop.provider.settings
-        self._talk = Conversation(self._key, loop.provider.ready_wire(), list(loop.journal.events))
-        fixed = f"{prompt('system')}{task.toolbox.schemas}"
+        self._talk_to(loop.provider.for_role(task.conversation.role))
+        if self._talk.has_fallen_back:
+            self._talk_to(loop.provider.with_model(self._settings.fallback_model))
+
+    def _talk_to(self, provider: Provider) -> None:
+        self._provider = provider
+        self._settings = provider.settings
+        self._talk = Conversation(self._key, provider.ready_wire(), list(self._loop.journal.events))
+        fixed = f"{prompt('system')}{self._task.toolbox.schemas}"
         self._fixed_chars = len(fixed)
         # Newer models refuse a history that was made under another prompt, tool set or model.
         self._setup = hashlib.sha256(f"{self._settings.wire} {self._settings.model} {fixed}".encode()).hexdigest()[:32]
@@ -87,8 +98,9 @@ class _Exchange(Generic[Outcome]):
         self._record(Said(key=self._key, text=text))
 
     def run(self) -> Outcome:
-        talk, accepted = self._talk, list[Outcome]()
+        accepted = list[Outcome]()
         while True:
+            talk = self._talk
             while talk.unanswered:
                 accepted += self._answer(talk.unanswered[0])
             if accepted:
@@ -98,8 +110,9 @@ class _Exchange(Generic[Outcome]):
                     return self._task.toolbox.close(talk.closed_by)
                 except Refusal as refusal:
                     self._say(refusal.text)
-            self._stop_if_stuck()
-            if not talk.opened or talk.opened.setup != self._setup:
+            if stuck := self._why_stuck():
+                self._fall_back(stuck)
+            elif not talk.opened or talk.opened.setup != self._setup:
                 self._open("model" if talk.opened else "start")
             elif talk.turn and talk.chars > self._settings.max_history_chars:
                 self._open("headroom")
@@ -136,12 +149,22 @@ class _Exchange(Generic[Outcome]):
         self._record(CallEnded.model_validate(vars(ended) | {"at": time.time()}))
         return accepted
 
-    def _stop_if_stuck(self) -> None:
+    def _fall_back(self, stuck: Stop) -> None:
+        """Another model gets one try at the work as it stands."""
+        model = self._settings.fallback_model
+        if not model or self._talk.has_fallen_back or self._task.conversation.role not in ("row", "fix"):
+            raise stuck
+        self._record(Notice(key=self._key, text=f"{stuck.cause} {model} takes over."))
+        self._talk_to(self._loop.provider.with_model(model))
+        self._open("fallback")
+
+    def _why_stuck(self) -> Stop | None:
+        """Short of that, the model gets a nudge."""
         talk, failures = self._talk, self._talk.gate_failures
         if len(failures) > REPAIR_ROUNDS or (
             len(failures) > 1 and failures[-1].gate_failure == failures[-2].gate_failure
         ):
-            raise Stop(
+            return Stop(
                 Exit.GATES,
                 f"The work on {self._key} keeps failing its gates: it {failures[-1].reason}.",
                 "`tabilet log` shows the failure. If the plan is at fault (a missing path, a wrong check), "
@@ -149,15 +172,16 @@ class _Exchange(Generic[Outcome]):
                 "recover",
             )
         if talk.streak > (REFUSED_CLOSINGS if talk.keeps_closing else NUDGE_AT):
-            raise Stop(
+            return Stop(
                 Exit.REVIEW, f"The model is making no progress on {self._key}.", "Try another `--model`.", "recover"
             )
         if talk.streak == NUDGE_AT and not (talk.just_told or talk.keeps_closing):
             self._say(notice("nudge", closers=" or ".join(self._task.toolbox.closers)))
         elif not talk.awaits_model:
             self._say(notice("no_call"))
+        return None
 
-    def _open(self, why: Literal["start", "headroom", "model"], *, lean: bool = False) -> None:
+    def _open(self, why: Literal["start", "headroom", "model", "fallback"], *, lean: bool = False) -> None:
         if why == "headroom" and self._talk.restarts >= MOST_RESTARTS:
             cause = f"The conversation {self._key} has outgrown its context {MOST_RESTARTS + 1} times."
             raise Stop(
@@ -184,56 +208,56 @@ class _Exchange(Generic[Outcome]):
         self._task.while_waiting()
 
     def _request(self) -> None:
-        loop, task, talk, key = self._loop, self._task, self._talk, self._key
         retries = 0
         while True:
             self._check_cancel()
-            held = loop.meter.reserve(task.conversation, talk.estimated_tokens(self._fixed_chars))
-            request = Request(
-                key, talk.turn, prompt("system"), task.toolbox.schemas, talk.items, held.max_tokens, self._setup
-            )
+            for words in self._loop.told()[self._talk.heard :]:
+                self._record(Said(key=self._key, text=notice("told", words=words), told=True))
+            loop, estimate = self._loop, self._talk.estimated_tokens(self._fixed_chars)
+            held = loop.meter.reserve(self._task.conversation, estimate, self._provider, loop.cancel)
             try:
-                reply = loop.provider.ask(
-                    request, self._while_waiting, lambda text: self._record(Notice(key=key, text=text)), loop.cancel
-                )
-            except ProviderError as error:
-                error.cause = one_line(self._settings.redact(error.cause), 600)
-                charge = loop.meter.charge(held, error.tokens, free=not error.may_have_cost)
-                self._record(RequestFailed(key=key, reason=error.cause, **charge))
-                retries += self._prepare_retry(error, retries)
-            else:
-                charge = loop.meter.charge(held, reply.tokens)
-                self._record(Replied(key=key, text=reply.text, calls=reply.calls, native=reply.native, **charge))
-                loop.meter.check_measured(reply.tokens)
+                pause = self._attempt(held, retries)
+            finally:
+                loop.meter.settle()
+            if pause is None:
                 return
+            if pause >= 0:
+                retries += 1
+                loop.cancel.wait(max(0, min(pause, loop.meter.seconds_left)))
 
-    def _prepare_retry(self, error: ProviderError, retries: int) -> int:
-        """Make the next attempt worth its while, or stop. Returns how many retries that used."""
-        talk = self._talk
-        if error.trouble == "context_full" and talk.opened and (talk.turn or talk.opened.shared):
-            self._open("headroom", lean=not talk.turn or not talk.opened.shared)
-            return 0
-        if error.trouble in ("permanent", "context_full") or retries >= self._settings.max_retries:
-            raise Stop(error.code, f"The provider failed: {error.cause.rstrip('.')}.", error.fix or _fix(error))
-        if error.trouble == "cut_off":
-            self._say(notice("cut_off"))
-        else:
-            backoff = min(30, 0.5 * 2 ** min(retries, 6)) * random.uniform(0.5, 1)
-            self._loop.cancel.wait(
-                backoff if error.retry_after is None else min(error.retry_after, LONGEST_WAIT_SECONDS)
+    def _attempt(self, held: Reservation, retries: int) -> float | None:
+        """None after a reply. Otherwise the pause before a retry, or -1 if the next request is a new one."""
+        loop, talk, key = self._loop, self._talk, self._key
+        request = Request(
+            key, talk.turn, prompt("system"), self._task.toolbox.schemas, talk.items, held.max_tokens, self._setup
+        )
+        try:
+            reply = self._provider.ask(
+                request, self._while_waiting, lambda text: self._record(Notice(key=key, text=text)), loop.cancel
             )
-        return 1
+        except ProviderError as error:
+            return self._after_failure(error, held, retries)
+        charge = loop.meter.charge(held, reply.tokens)
+        self._record(Replied(key=key, text=reply.text, calls=reply.calls, native=reply.native, **charge))
+        loop.meter.check_measured(reply.tokens)
+        return None
 
-
-def _fix(error: ProviderError) -> str:
-    if error.trouble == "context_full":
-        return "The task and its reply do not fit: lower --max-tokens, or use a model or server with a larger context."
-    if error.trouble == "cut_off":
-        return "Raise --max-tokens."
-    if error.status in (401, 403):
-        return "Check the API key (LLM_API_KEY)."
-    if error.status == 404:
-        return "Check --model, and that --api-base ends in /v1."
-    if error.code == Exit.PROVIDER_UNREACHABLE:
-        return "Check --api-base, and that the server is running."
-    return "Fix that, or choose another --model." if error.trouble == "permanent" else "Wait a little."
+    def _after_failure(self, error: ProviderError, held: Reservation, retries: int) -> float:
+        talk, usage, pause = self._talk, self._loop.journal.usage, 0.0
+        error.cause = one_line(self._settings.redact(error.cause), 600)
+        starts_anew = error.trouble == "context_full" and talk.opened and (talk.turn or talk.opened.shared)
+        try:
+            if starts_anew or (error.trouble == "limit_too_high" and self._provider.lower_reply_limit(error.cause)):
+                pause = -1
+            else:
+                worked_earlier = bool(usage.turns or usage.tokens.total)
+                pause = pause_before_retry(error, retries, self._provider, worked_earlier=worked_earlier)
+        finally:
+            charge = self._loop.meter.charge(held, error.tokens, free=not error.may_have_cost, failed=True)
+            self._record(RequestFailed(key=self._key, reason=error.cause, retry_seconds=max(0, pause), **charge))
+        if starts_anew and talk.opened:
+            self._open("headroom", lean=not talk.turn or not talk.opened.shared)
+        elif error.trouble == "cut_off":
+            self._provider.raise_reply_limit()
+            self._say(notice("cut_off"))
+        return pause

@@ -1,19 +1,20 @@
 """The caps on a model's work. Each is reserved on disk before it is used."""
 
 import math
+import threading
 import time
 from dataclasses import dataclass
 from typing import TypedDict
 
-from ...errors import Exit, Stop
+from ...errors import Exit, Stop, interrupted
 from ...receipts.events import Requested
 from ...receipts.ids import ConversationId
 from ...receipts.journal import Journal
 from ...receipts.plan import Limits
-from ...receipts.usage import Tokens
+from ...receipts.usage import Tokens, Usage
 from ..limits import USER_ONLY
 from ..providers.prices import Price, find_price
-from ..providers.settings import Settings
+from ..providers.provider import Provider
 
 SHORTEST_USEFUL_REPLY = 1024
 
@@ -37,11 +38,13 @@ class Reservation:
     max_tokens: int
     tokens: int
     usd: float
+    price: Price | None
 
 
 class Charge(TypedDict):
     tokens: Tokens
     cost_usd: float
+    unpriced: bool
     released_tokens: int
     released_usd: float
 
@@ -55,16 +58,24 @@ def unmeasurable() -> Stop:
 
 
 class Meter:
-    def __init__(self, limits: Limits, journal: Journal, settings: Settings, since: float) -> None:
+    def __init__(self, limits: Limits, journal: Journal, since: float, elsewhere: Usage | None = None) -> None:
+        """`elsewhere` is what others have spent of the same caps."""
+        self._elsewhere = elsewhere or Usage()
         self._limits = limits
         self._journal = journal
-        self._settings = settings
         self._since = since
-        self._price: Price = find_price(settings) if limits.max_cost_usd else lambda _: 0.0
+        self._in_flight = 0
+        self._settled = threading.Condition(journal.lock)
+        # The steady clock stands still while the machine sleeps, so the two then drift apart.
+        self._clock_gap = time.time() - time.monotonic()
 
     @property
     def seconds_left(self) -> float:
-        return self._since + self._limits.max_runtime_seconds - time.time()
+        with self._journal.lock:
+            if (slept := time.time() - time.monotonic() - self._clock_gap) > 1:
+                self._clock_gap += slept
+                self._journal.usage.slept_seconds += slept
+            return self._since + self._journal.usage.slept_seconds + self._limits.max_runtime_seconds - time.time()
 
     @property
     def command_seconds(self) -> float:
@@ -78,45 +89,76 @@ class Meter:
         if not tokens.reported and (self._limits.max_total_tokens or self._limits.max_cost_usd):
             raise unmeasurable()
 
-    def reserve(self, conversation: ConversationId, input_tokens: int) -> Reservation:
+    def _affordable(self, input_tokens: int, wanted: int, price: Price | None) -> tuple[int, CapReached | None]:
+        """The longest reply that the caps can pay for, and the stop if that is too short to be of use."""
+        limits, usage, room = self._limits, self._journal.usage, wanted
+        least = min(wanted, SHORTEST_USEFUL_REPLY)
+        if limits.max_total_tokens:
+            spent = sum(one.tokens.total + one.reserved_tokens for one in (usage, self._elsewhere)) + input_tokens
+            if (room := min(room, limits.max_total_tokens - spent)) < least:
+                return room, CapReached(limits, "max_total_tokens", spent + wanted)
+        if limits.max_cost_usd and price:
+            before_reply = price(Tokens(input=input_tokens, output=0))
+            per_token = (price(Tokens(input=input_tokens, output=1000)) - before_reply) / 1000
+            left = (
+                limits.max_cost_usd
+                - sum(one.cost_usd + one.reserved_usd for one in (usage, self._elsewhere))
+                - before_reply
+            )
+            if (room := min(room, int(left / max(per_token, 1e-12)))) < least:
+                return room, CapReached(limits, "max_cost_usd", limits.max_cost_usd - left)
+        return room, None
+
+    def reserve(
+        self, conversation: ConversationId, input_tokens: int, provider: Provider, cancel: threading.Event
+    ) -> Reservation:
         """Record the intent to send one request, with a reply no longer than the caps can pay for."""
-        limits, usage = self._limits, self._journal.usage
-        with self._journal.lock:  # review lenses reserve side by side
+        limits, usage, settings = self._limits, self._journal.usage, provider.settings
+        price = provider.price or (find_price(settings) if limits.max_cost_usd else None)
+        with self._settled:
+            while True:
+                room, reached = self._affordable(input_tokens, provider.reply_tokens, price)
+                # Another request holds money that it will mostly give back.
+                if room == provider.reply_tokens or not self._in_flight:
+                    break
+                if cancel.is_set():
+                    raise interrupted()
+                self._settled.wait(0.1)
             self.check_clock()
             if usage.turns.get(conversation.key, 0) >= limits.max_turns_per_row:
                 raise CapReached(limits, "max_turns_per_row")
             if usage.provider_attempts >= limits.max_provider_attempts:
                 raise CapReached(limits, "max_provider_attempts")
-            room = self._settings.max_tokens
-            least = min(room, SHORTEST_USEFUL_REPLY)
-            if limits.max_total_tokens:
-                spent = usage.tokens.total + usage.reserved_tokens + input_tokens
-                if (room := min(room, limits.max_total_tokens - spent)) < least:
-                    raise CapReached(limits, "max_total_tokens", spent + self._settings.max_tokens)
-            if limits.max_cost_usd:
-                before_reply = self._price(Tokens(input=input_tokens, output=0))
-                per_token = (self._price(Tokens(input=input_tokens, output=1000)) - before_reply) / 1000
-                left = limits.max_cost_usd - usage.cost_usd - usage.reserved_usd - before_reply
-                if (room := min(room, int(left / max(per_token, 1e-12)))) < least:
-                    raise CapReached(limits, "max_cost_usd", limits.max_cost_usd - left)
-            held = Reservation(room, input_tokens + room, self._price(Tokens(input=input_tokens, output=room)))
+            if reached:
+                raise reached
+            held = Reservation(
+                room, input_tokens + room, price(Tokens(input=input_tokens, output=room)) if price else 0, price
+            )
             self._journal.record(
                 Requested(
                     key=conversation.key,
                     role=conversation.role,
-                    model=self._settings.model or self._settings.provider,
+                    model=settings.model or settings.provider,
                     reserved_tokens=held.tokens,
                     reserved_usd=held.usd,
                 )
             )
+            self._in_flight += 1
             return held
 
-    def charge(self, held: Reservation, tokens: Tokens, *, free: bool = False) -> Charge:
+    def settle(self) -> None:
+        """Once for each reservation, after its outcome is recorded."""
+        with self._settled:
+            self._in_flight -= 1
+            self._settled.notify_all()
+
+    def charge(self, held: Reservation, tokens: Tokens, *, free: bool = False, failed: bool = False) -> Charge:
         """What a request cost. Where its usage was lost, the reservation stands in for it."""
-        known = tokens.reported or free
+        known, cost = tokens.reported or free, held.price(tokens) if held.price else 0.0
         return Charge(
             tokens=tokens,
-            cost_usd=self._price(tokens),
+            cost_usd=cost,
+            unpriced=not free and not (held.price and (tokens.reported or failed)),
             released_tokens=held.tokens if known else min(tokens.total, held.tokens),
-            released_usd=held.usd if known else min(self._price(tokens), held.usd),
+            released_usd=held.usd if known else min(cost, held.usd),
         )

@@ -24,6 +24,11 @@ class Toolbox(Generic[Outcome]):
         self.closers = {tool.name: tool for tool in closers}
         self.schemas = [ToolSchema(*schema) for schema in catalogue.schemas()]
 
+    def with_more(self, more: Sequence[tuple[Tool[str], ToolSchema]]) -> "Toolbox[Outcome]":
+        toolbox = Toolbox([*self._tools.values(), *(tool for tool, _ in more)], list(self.closers.values()))
+        toolbox.schemas += [schema for _, schema in more]
+        return toolbox
+
     def _read(self, call: Call) -> tuple[Tool[object], BaseModel]:
         if not (tool := self._tools.get(call.name) or self.closers.get(call.name)):
             names = ", ".join([*self._tools, *self.closers])

@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ...errors import Exit, Stop
-from ...receipts.events import Listener, Notice, Recovered, Replied, Said
+from ...receipts.events import Listener, Notice, Recovered, Said
 from ...receipts.ids import ConversationId
 from ...receipts.journal import Journal
 from ...receipts.plan import Limits, PinnedDocument
@@ -15,8 +15,9 @@ from ...receipts.plan_file import text_digest
 from ...receipts.state import project_folder
 from ...receipts.usage import Usage
 from ..limits import USER_ONLY
+from ..model.lookups import Lookups
 from ..model.loop import Loop, Task
-from ..model.meter import CapReached, Meter, unmeasurable
+from ..model.meter import CapReached, Meter
 from ..model.toolbox import Toolbox
 from ..prompts import notice
 from ..providers.provider import Provider
@@ -59,9 +60,19 @@ class Planner:
             self._journal.record(Recovered(text="interview"))
             self._journal.record(Notice(text="Going on with the saved interview for this request."))
         turns = settings.max_turns + self.usage.turns.get(PLANNING.key, 0)
-        limits = Limits(max_turns_per_row=turns, max_provider_attempts=UNLIMITED, max_runtime_seconds=UNLIMITED)
-        meter = Meter(limits, self._journal, settings, time.time())
-        self._loop = Loop(provider, self._journal, meter, workspace.cancel, workspace.containers.tend)
+        caps = {name: value for name, value in context.chosen_limits.items() if name in USER_ONLY}
+        attempts = self.usage.provider_attempts + settings.max_turns + Limits().max_provider_attempts
+        limits = Limits(max_turns_per_row=turns, max_provider_attempts=attempts).model_copy(update=caps)
+        limits.max_runtime_seconds = UNLIMITED
+        meter = Meter(limits, self._journal, time.time())
+        self._loop = Loop(
+            provider,
+            self._journal,
+            meter,
+            workspace.cancel,
+            workspace.containers.tend,
+            lookups=Lookups(context.references, self._journal, workspace),
+        )
         closers: list[Tool[Draft | GiveUp]] = [
             Tool("propose", Propose, lambda given: validate(context, given.with_defaults(context.saved_checks))),
             Tool("stop", GiveUp, lambda arguments: arguments),
@@ -83,7 +94,14 @@ class Planner:
     def propose(self) -> Draft:
         try:
             outcome = self._loop.converse(self._task)
-        except CapReached:
+        except CapReached as reached:
+            if reached.name in USER_ONLY:
+                spent = f"Planning has used {self.usage.tokens.total:,} tokens"
+                spent += "" if self.usage.unpriced else f" and ${self.usage.cost_usd:.4f}"
+                fix = f"Give a higher `--limit {reached.name}=…`."
+                raise Stop(Exit.CAP, f"{reached.cause} {spent}.", self._with_kept(fix)) from None
+            if reached.name == "max_provider_attempts":
+                raise Stop(Exit.PROVIDER_HTTP, "The provider keeps failing.", self._with_kept("Try later.")) from None
             cause = f"Planning used its {self._max_turns} turns without a valid proposal."
             raise Stop(Exit.USAGE, cause, self._with_kept("Raise --max-turns, or narrow the request.")) from None
         except Stop as stop:
@@ -97,9 +115,6 @@ class Planner:
                 Exit.USAGE, f"The planner stopped: {one_line(outcome.reason)}", "Change the request and try again."
             )
         events = self._journal.events
-        unmeasured = any(isinstance(event, Replied) and not event.tokens.reported for event in events)
-        if unmeasured and any(name in self._context.chosen_limits for name in USER_ONLY):
-            raise unmeasurable()
         for_workers = {
             "documents": [
                 PinnedDocument(name=name, sha256=text_digest(text)) for name, text in self._documents.items()

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from ...errors import Refusal
-from ...receipts.plan import Check, Dependency, Limits, Operation, Plan, Proposal, SandboxTerms
+from ...receipts.plan import Check, Dependency, Limits, Operation, Plan, Proposal, ReferenceServer, SandboxTerms
 from ...sandbox.probe import missing_programs
 from ..bank.memory_bank import Bank
 from ..bank.planned_files import planned_files
@@ -45,6 +45,7 @@ class PlanningContext:
     sandbox: SandboxTerms = field(default_factory=SandboxTerms)
     # Why these packages cannot be added, if they cannot.
     dependency_fault: Callable[[Sequence[Dependency]], str] = lambda _: "No package can be added here."
+    references: Sequence[ReferenceServer] = ()
 
     @cached_property
     def bank(self) -> Bank:

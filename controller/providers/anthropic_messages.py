@@ -1,5 +1,6 @@
 """Anthropic's Messages API."""
 
+import importlib
 import json
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -12,11 +13,26 @@ from .settings import Settings
 from .transport import Transport
 from .wire import Json, Reply, Request, call_ids, encode, ended_early, unusable
 
+FAST_MODE = "fast-mode-2026-02-01"
+# For each provider, the SDK's client and a module that it needs.
+CLIENTS = {
+    "anthropic": ("Anthropic", "anthropic"),
+    "bedrock": ("AnthropicBedrock", "botocore"),
+    "vertex": ("AnthropicVertex", "google.auth"),
+}
+
 
 class Messages:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._transport = Transport(anthropic, anthropic.Anthropic, settings, settings.base.removesuffix("/v1"))
+        client, needs = CLIENTS[settings.provider]
+        importlib.import_module(needs)  # the client would only miss it at the first request
+        base = settings.base if settings.provider == "vertex" else settings.base.removesuffix("/v1")
+        self._transport = Transport(anthropic, getattr(anthropic, client), settings, base)
+        if settings.speed == "fast":
+            betas = [self._transport.headers.get("anthropic-beta"), FAST_MODE]
+            self._transport.headers["anthropic-beta"] = ",".join(filter(None, betas))
+        self._habits = settings.habits
         lifetime = {"ttl": "1h"} if settings.prompt_cache_ttl == "1h" else {}
         self._breakpoint: Json = {}
         if settings.prompt_cache != "off":
@@ -33,6 +49,17 @@ class Messages:
         ]
         return [encode({"role": "user", "content": blocks})]
 
+    def _options(self) -> Json:
+        settings, options = self._settings, dict[str, object]()
+        if settings.temperature is not None:
+            options["temperature"] = settings.temperature
+        if settings.effort == "none":
+            options["thinking"] = {"type": "disabled"}
+        elif settings.effort:
+            options["output_config"] = {"effort": "low" if settings.effort == "minimal" else settings.effort}
+            options |= {"thinking": {"type": "adaptive"}} if self._habits.thinks_when_asked else {}
+        return options | ({"speed": "fast"} if settings.speed == "fast" else {})
+
     def ask(self, request: Request, alive: Callable[[], None]) -> Reply:
         head = {
             "model": self._settings.model,
@@ -42,15 +69,18 @@ class Messages:
             "system": [{"type": "text", "text": request.system, **self._breakpoint}],
         }
         # At the top level, the breakpoint follows the end of the history without any edit to it.
-        tail: Json = {"max_tokens": request.max_tokens, **self._breakpoint}
-        if self._settings.temperature is not None:
-            tail["temperature"] = self._settings.temperature
+        tail, items = {"max_tokens": request.max_tokens} | self._options(), request.items
+        if self._habits.takes_top_level_cache_control:
+            tail |= self._breakpoint
+        else:
+            last = json.loads(items[-1])
+            last["content"][-1] |= self._breakpoint
+            items = [*items[:-1], encode(last)]
         blocks: dict[int, Json] = {}
         pieces: dict[tuple[int, str], list[str]] = defaultdict(list)
         usage: Json = {}
         ending: Json = {}
-        for event in self._transport.events("/v1/messages", head, "messages", request.items, tail):
-            alive()
+        for event in self._transport.events("/v1/messages", head, "messages", items, tail, alive):
             if event["type"] == "content_block_start":
                 blocks[event["index"]] = event["content_block"]
             elif event["type"] == "content_block_delta":

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import wait
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from typing import Any
 
 import openai
@@ -13,6 +13,7 @@ from ...receipts.usage import Tokens
 from ..background import in_background
 from .openai_common import OpenAIWire, read_usage
 from .settings import Settings
+from .vendors import NOT_TAKEN_BACK
 from .wire import Json, Reply, Request, call_ids, encode, ended_early, unusable
 
 DRAIN_SECONDS = 0.1
@@ -37,21 +38,21 @@ class ChatCompletions(OpenAIWire):
         return [encode({"role": "tool", "tool_call_id": end.call, "content": end.text}) for end in ended]
 
     def ask(self, request: Request, alive: Callable[[], None]) -> Reply:
-        at_vendor = self._settings.at_vendor
         head = {
             "model": self._settings.model,
             "tools": [{"type": "function", "function": vars(t)} for t in request.tools],
         }
         tail = {
             "stream_options": {"include_usage": True},
-            "max_completion_tokens" if at_vendor else "max_tokens": request.max_tokens,
-        } | self._options(request, knows_cache_key=at_vendor)
+            self._habits.reply_limit_field: request.max_tokens,
+            **({"reasoning_effort": self._settings.effort} if self._settings.effort else {}),
+        } | self._options(request, knows_cache_key=self._habits.knows_cache_key)
         items = [encode({"role": "system", "content": request.system}), *request.items]
+        items = list(_bridged(items)) if self._habits.refuses_user_after_tool else items
         message: Json = {}
         calls: list[Json] = []
         tokens, reason = Tokens(), None
-        for chunk in self._transport.events("/chat/completions", head, "messages", items, tail):
-            alive()
+        for chunk in self._transport.events("/chat/completions", head, "messages", items, tail, alive):
             if chunk.get("usage"):
                 tokens = read_usage(chunk["usage"], "prompt_tokens", "completion_tokens")
             for choice in (chunk.get("choices") or [])[:1]:
@@ -65,6 +66,31 @@ class ChatCompletions(OpenAIWire):
         if reason in ("length", "content_filter", "error") or message.get("refusal"):
             raise unusable("refusal" if message.get("refusal") else reason, tokens, message.get("refusal") or "")
         return _reply(message, calls, tokens)
+
+
+def _bridged(items: Sequence[str]) -> Iterator[str]:
+    for before, item in pairwise(["", *items]):
+        if before.startswith('{"role":"tool"') and item.startswith('{"role":"user"'):
+            yield encode({"role": "assistant", "content": "Understood."})
+        yield item
+
+
+def _joined_details(pieces: list[Json]) -> list[Json]:
+    """OpenRouter streams one block of reasoning as many entries, and wants the block back."""
+    whole: list[Json] = []
+    for piece in pieces:
+        last = whole[-1] if whole else {}
+        is_more = all(piece.get(name) == last.get(name) for name in ("type", "index")) and not last.get("signature")
+        if whole and is_more and piece.get("type") in ("reasoning.text", "reasoning.summary"):
+            texts = {
+                name: (last.get(name) or "") + (piece.get(name) or "")
+                for name in ("text", "summary")
+                if name in last | piece
+            }
+            last |= {name: value for name, value in piece.items() if value} | texts
+        else:
+            whole.append(piece)
+    return whole
 
 
 def _accumulate(whole: Json, delta: Json) -> None:
@@ -113,6 +139,9 @@ def _reply(message: Json, uses: list[Json], tokens: Tokens) -> Reply:
         function |= {"name": function.get("name") or "unnamed", "arguments": arguments if _is_json(arguments) else "{}"}
         use |= {"id": call_id, "type": "function"}
         use.pop("index", None)
+    message = {name: value for name, value in message.items() if name not in NOT_TAKEN_BACK}
+    if message.get("reasoning_details"):
+        message["reasoning_details"] = _joined_details(message["reasoning_details"])
     text = message["content"] if isinstance(message.get("content"), str) else ""
     message |= {"role": "assistant", "content": message.get("content") or (None if uses else "(no reply)")}
     return Reply(text, calls, [encode(message | ({"tool_calls": uses} if uses else {}))], tokens)

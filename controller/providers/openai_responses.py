@@ -1,15 +1,18 @@
 """OpenAI's Responses API, with nothing stored on the server."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 from ...receipts.events import Call, CallEnded
 from ...receipts.usage import Tokens
+from .failures import reported_error
 from .openai_common import OpenAIWire, read_usage
-from .transport import reported_error
 from .wire import Json, Reply, Request, call_ids, encode, ended_early, unusable
 
 
 class Responses(OpenAIWire):
+    TEXT_PART = "input_text"
+
     def results(self, ended: Sequence[CallEnded]) -> list[str]:
         return [encode({"type": "function_call_output", "call_id": end.call, "output": end.text}) for end in ended]
 
@@ -21,14 +24,13 @@ class Responses(OpenAIWire):
             "instructions": request.system,
         }
         tail = {"max_output_tokens": request.max_tokens} | self._options(request, knows_cache_key=True)
+        if self._settings.effort:
+            tail["reasoning"] = {"effort": self._settings.effort}
         items: list[Json] = []
         last: Json = {}
-        for event in self._transport.events("/responses", head, "input", request.items, tail):
-            alive()
+        for event in self._transport.events("/responses", head, "input", request.items, tail, alive):
             if event["type"] == "response.output_item.done":
                 items.append(event["item"])
-            elif event["type"] == "error":
-                raise reported_error(event)
             elif event["type"] in ("response.completed", "response.incomplete", "response.failed"):
                 last = event
         if not last:
@@ -36,7 +38,8 @@ class Responses(OpenAIWire):
         response = last["response"]
         tokens = read_usage(response.get("usage"), "input_tokens", "output_tokens")
         if last["type"] == "response.failed":
-            raise reported_error(response.get("error") or "the response failed")
+            failure = reported_error(response.get("error") or "the response failed")
+            raise replace(failure, tokens=tokens, may_have_cost=bool(items or tokens.total))
         if last["type"] == "response.incomplete":
             raise unusable((response.get("incomplete_details") or {}).get("reason") or "incomplete", tokens)
         return _reply(items or response.get("output") or [], tokens)

@@ -1,6 +1,7 @@
 """A provider: one wire, asked under deadlines that the SDKs do not keep."""
 
 import importlib
+import re
 import threading
 import time
 from collections.abc import Callable
@@ -8,6 +9,7 @@ from concurrent.futures import wait
 
 from ...errors import Exit, Stop, interrupted
 from ..background import in_background
+from .prices import Price, known_price
 from .settings import Settings
 from .wire import ProviderError, Reply, Request, Wire
 
@@ -28,6 +30,9 @@ def _open_wire(settings: Settings) -> Wire:
     module, name = WIRES[settings.wire]
     try:
         wire: Wire = getattr(importlib.import_module(f".{module}", __package__), name)(settings)
+    except ModuleNotFoundError as error:
+        fix = f"Install Tabilet with the extra: pip install 'tabilet[{settings.provider}]'"
+        raise Stop(Exit.USAGE, f"The provider's client needs the package {error.name}.", fix) from error
     except (OSError, ValueError, ImportError) as error:
         cause = f"The provider's client cannot be set up: {settings.redact(str(error))}."
         raise Stop(Exit.USAGE, cause, "Check SSL_CERT_FILE, SSL_CERT_DIR and the proxy variables.") from error
@@ -35,7 +40,9 @@ def _open_wire(settings: Settings) -> Wire:
 
 
 def _timed_out(cause: str, setting: str) -> ProviderError:
-    return ProviderError(Exit.PROVIDER_UNREACHABLE, cause, fix=f"Wait a little; for a slow model, raise {setting}.")
+    return ProviderError(
+        Exit.PROVIDER_UNREACHABLE, cause, "outage", fix=f"Wait a little; for a slow model, raise {setting}."
+    )
 
 
 class Provider:
@@ -43,6 +50,39 @@ class Provider:
         self.settings = settings
         # An SDK takes up to a second to import: let that overlap with cloning and starting containers.
         self._opening = in_background(lambda: _open_wire(settings))
+        self._pricing = in_background(lambda: known_price(settings))
+        self._others = {settings.model: self}
+        self._lock = threading.Lock()
+        # Once it has, the address and key are right, and a failure is worth waiting out.
+        self.has_answered = False
+        # It grows after a reply was cut, and shrinks if the server refuses it.
+        self.reply_tokens = settings.max_tokens or settings.habits.reply_tokens
+        self._most_reply_tokens = settings.max_tokens or settings.habits.most_reply_tokens
+
+    @property
+    def price(self) -> Price | None:
+        return self._pricing.result()
+
+    def with_model(self, model: str) -> "Provider":
+        with self._lock:
+            if model and model not in self._others:
+                self._others[model] = Provider(self.settings.with_model(model))
+                self._others[model].has_answered = self.has_answered
+            return self._others[model] if model else self
+
+    def for_role(self, role: str) -> "Provider":
+        return self.with_model({"plan": self.settings.plan_model, "review": self.settings.review_model}.get(role, ""))
+
+    def raise_reply_limit(self) -> None:
+        self.reply_tokens = max(self.reply_tokens, min(2 * self.reply_tokens, self._most_reply_tokens))
+
+    def lower_reply_limit(self, refusal: str) -> bool:
+        """To the limit that the refusal names, or by half. False if the user chose it, or it cannot go lower."""
+        named = [number for number in map(int, re.findall(r"\d{4,6}", refusal)) if 4096 <= number < self.reply_tokens]
+        if self.settings.max_tokens or self.reply_tokens <= 4096:
+            return False
+        self.reply_tokens = self._most_reply_tokens = max(named, default=self.reply_tokens // 2)
+        return True
 
     def ready_wire(self) -> Wire:
         """Waits for the SDK. A bad script, proxy or certificate shows here."""
@@ -83,6 +123,8 @@ class Provider:
         finally:
             abandoned = True
         try:
-            return answer.result()
+            reply = answer.result()
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
             raise ProviderError(Exit.PROVIDER_UNUSABLE, f"the stream is malformed: {error!r}") from error
+        self.has_answered = True
+        return reply

@@ -1,99 +1,118 @@
-"""Streams one request through an official SDK, and sorts its failures."""
+"""Streams one request through an official SDK."""
 
-import email.utils
+import json
 import os
-import re
-import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from types import ModuleType
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
 from ...errors import Exit
+from .failures import reported_error
 from .settings import Settings
-from .wire import Json, ProviderError, Trouble, encode
+from .wire import Json, ProviderError, encode
 
-_CONTEXT_FULL = re.compile(
-    r"context_length_exceeded|exceed_context_size|prompt is too long|maximum context length|request_too_large"
-    r"|exceeds? the (available )?context|context (window|size|length|limit)|too many (input )?tokens",
-    re.IGNORECASE,
-)
-_NO_MONEY = re.compile("insufficient_quota|enforced_spend_limit_reached")
-_OUR_FAULT = re.compile("invalid_request|invalid_prompt|authentication_error|permission_error|not_found_error")
-
-
-def reported_error(said: object, status: int | None = None, headers: Mapping[str, str] | None = None) -> ProviderError:
-    """An error from the server: an HTTP status, or one inside a stream that began with 200."""
-    text = said if isinstance(said, str) else encode(said)
-    trouble: Trouble = "passing"
-    if status == 413 or (status in (None, 400, 422, 500) and _CONTEXT_FULL.search(text)):
-        trouble = "context_full"
-    elif _NO_MONEY.search(text) or (
-        status < 500 and status not in (408, 409, 429) if status else _OUR_FAULT.search(text)
-    ):
-        trouble = "permanent"
-    while isinstance(said, dict) and (inner := said.get("error") or said.get("message")):
-        said = inner
-    cause = f"HTTP {status}: {said}" if status else f"an error in the stream: {said}"
-    return ProviderError(
-        Exit.PROVIDER_HTTP, cause, trouble, _retry_after(headers or {}), may_have_cost=not status, status=status
-    )
-
-
-def _retry_after(headers: Mapping[str, str]) -> float | None:
-    for name, scale in (("retry-after-ms", 0.001), ("retry-after", 1)):
-        if re.fullmatch(r"\d+(\.\d+)?", headers.get(name, "")):
-            return float(headers[name]) * scale
-    with suppress(ValueError, TypeError):
-        return max(0.0, email.utils.parsedate_to_datetime(headers.get("retry-after", "")).timestamp() - time.time())
-    return None
+_environment_lock = threading.Lock()
 
 
 @contextmanager
 def _hidden(prefix: str, kept: Sequence[str]) -> Iterator[None]:
-    hidden = {name: os.environ.pop(name) for name in list(os.environ) if name.startswith(prefix) and name not in kept}
-    try:
-        yield
-    finally:
-        os.environ.update(hidden)
+    with _environment_lock:
+        hidden = {
+            name: os.environ.pop(name) for name in list(os.environ) if name.startswith(prefix) and name not in kept
+        }
+        try:
+            yield
+        finally:
+            os.environ.update(hidden)
+
+
+def _merged(own: Json, extra: Json) -> Json:
+    both = {name for name in extra if isinstance(extra[name], dict) and isinstance(own.get(name), dict)}
+    return own | extra | {name: _merged(own[name], extra[name]) for name in both}
+
+
+def _watch(response: Any, alive: Callable[[], None]) -> None:
+    """The SDKs swallow pings, and a model that thinks in silence sends nothing else."""
+    chunks = response.iter_bytes
+
+    def watched() -> Iterator[bytes]:
+        for chunk in chunks():
+            alive()
+            yield chunk
+
+    response.iter_bytes = watched
 
 
 class Transport:
     def __init__(self, sdk: ModuleType, client: Callable[..., Any], settings: Settings, base: str) -> None:
-        self._sdk, self._host = sdk, urlsplit(base).netloc.rpartition("@")[2]
+        self._sdk = sdk
+        self._settings = settings
+        self._host = urlsplit(base).netloc.rpartition("@")[2] or settings.provider
         self.stream_class: Any = sdk.Stream[object]
+        self.headers = {"Content-Type": "application/json"} | settings.extra_headers
+        key = settings.api_key.get_secret_value()
+        if settings.habits.key_header and key:
+            self.headers[settings.habits.key_header] = key
+        patience = max(settings.first_event_timeout, settings.stall_timeout) + 5
+        options: Json = {"base_url": base or None, "max_retries": 0, "timeout": sdk.Timeout(patience, connect=10)}
+        if not settings.in_cloud:  # those clients find their cloud's credentials themselves
+            options |= {"api_key": key or "none", "default_query": dict(parse_qsl(urlsplit(settings.api_base).query))}
         # An SDK sends an account's IDs and custom headers from the environment to any address that it is given.
         prefix = f"{settings.provider.upper()}_"
         account = [prefix + name for name in ("ORG_ID", "PROJECT_ID", "CUSTOM_HEADERS")]
-        patience = max(settings.first_event_timeout, settings.stall_timeout) + 5
         with _hidden(prefix, account if settings.at_vendor else ()):
-            self._client = client(
-                api_key=settings.api_key.get_secret_value() or "none",
-                base_url=base,
-                default_query=dict(parse_qsl(urlsplit(settings.api_base).query)),
-                max_retries=0,
-                timeout=sdk.Timeout(patience, connect=10),
-            )
+            self._client = client(**options)
 
-    def events(self, path: str, head: Json, history: str, items: Sequence[str], tail: Json) -> Iterator[Json]:
+    def events(
+        self, path: str, head: Json, history: str, items: Sequence[str], tail: Json, alive: Callable[[], None]
+    ) -> Iterator[Json]:
         """Post `head`, then the history, then `tail`: what varies comes last, so that requests share a prefix."""
-        body = f'{encode(head)[:-1]},"{history}":[{",".join(items)}],{encode({"stream": True} | tail)[1:]}'
-        options = {"headers": {"Content-Type": "application/json"}}
+        tail = _merged({"stream": True} | tail, self._settings.extra_body)
+        head = {name: value for name, value in head.items() if name not in tail}
+        body = f'{encode(head)[:-1]},"{history}":[{",".join(items)}],{encode(tail)[1:]}'
+        # A cloud's client rewrites the body, and so needs it parsed.
+        sent = {"body": json.loads(body)} if self._settings.in_cloud else {"content": body.encode()}
+        has_output = False
         try:
             with self._client.post(
-                path, cast_to=object, content=body.encode(), stream=True, stream_cls=self.stream_class, options=options
+                path,
+                cast_to=object,
+                stream=True,
+                stream_cls=self.stream_class,
+                options={"headers": self.headers},
+                **sent,
             ) as stream:
                 if "html" in stream.response.headers.get("content-type", ""):
                     cause, fix = f"{self._host} answered with a web page", "Check that --api-base ends in /v1."
                     raise ProviderError(Exit.PROVIDER_UNUSABLE, cause, may_have_cost=False, fix=fix)
-                yield from stream
+                _watch(stream.response, alive)
+                for event in stream:
+                    has_output = has_output or _is_output(event)
+                    if event.get("type") == "error":
+                        raise self._failure(reported_error(event), has_output)
+                    yield event
         except self._sdk.APIStatusError as error:
             status = None if error.status_code == 200 else error.status_code
-            raise reported_error(error.body or error.message, status, error.response.headers) from None
+            raise self._failure(
+                reported_error(error.body or error.message, status, error.response.headers), has_output
+            ) from None
         except self._sdk.APIConnectionError as error:
-            never_sent = "Connect" in type(error.__cause__).__name__
             cause = f"the connection to {self._host} failed: {error.__cause__ or error}"
-            raise ProviderError(Exit.PROVIDER_UNREACHABLE, cause, may_have_cost=not never_sent) from None
+            raise self._failure(ProviderError(Exit.PROVIDER_UNREACHABLE, cause, "outage"), has_output) from None
         except self._sdk.APIError as error:
-            raise reported_error(error.body or error.message) from None
+            raise self._failure(reported_error(error.body or error.message), has_output) from None
+
+    @staticmethod
+    def _failure(error: ProviderError, has_output: bool) -> ProviderError:
+        error.may_have_cost = has_output
+        return error
+
+
+def _is_output(event: Json) -> bool:
+    if "choices" in event:
+        deltas = ((choice.get("delta") or {}) for choice in event["choices"] or ())
+        return any(value for delta in deltas for name, value in delta.items() if name != "role")
+    return str(event.get("type")).startswith(("content_block", "response.output", "response.reasoning"))

@@ -11,7 +11,8 @@ from ...receipts.events import Call, CallEnded
 from ...receipts.usage import Tokens
 
 Json = dict[str, Any]
-Trouble = Literal["passing", "permanent", "context_full", "cut_off"]
+# An outage is the server's or the network's, and ends. What is "passing" was one bad reply.
+Trouble = Literal["outage", "passing", "permanent", "context_full", "cut_off", "limit_too_high"]
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ def call_ids(given: Iterable[object]) -> list[str]:
 
 
 def ended_early(tokens: Tokens) -> ProviderError:
-    return ProviderError(Exit.PROVIDER_UNUSABLE, "the stream ended before the reply did", tokens=tokens)
+    return ProviderError(Exit.PROVIDER_UNUSABLE, "the stream ended before the reply did", "outage", tokens=tokens)
 
 
 def unusable(stop_reason: str, tokens: Tokens, detail: str = "") -> ProviderError:

@@ -3,11 +3,22 @@
 import shutil
 import time
 
-from ...receipts.events import CallStarted, CheckStarted, Committed, Event, Opened, Requested, StateChanged, count
+from ...receipts.events import (
+    CallStarted,
+    CheckStarted,
+    Committed,
+    Event,
+    Opened,
+    Requested,
+    RequestFailed,
+    StateChanged,
+    count,
+)
 from ...receipts.plan import Limits
 from ...receipts.usage import Usage
 from ..text import joined, one_line
 from .screen import Screen
+from .spending import spent
 from .words import duration, event_line, short_totals
 
 EVENT_SCHEMA = "tabilet.event/1"
@@ -23,6 +34,7 @@ class Progress:
         self._limits: Limits | None = None
         self._key = self._doing = ""
         self._began = self._since = time.time()
+        self._retry_at = 0.0
 
     def _count(self, event: Event) -> None:
         count(self._usage, event)
@@ -43,6 +55,7 @@ class Progress:
             self._since = event.at
             self._doing = _activity(event)
             self._screen.live(self._status)
+        self._retry_at = event.at + event.retry_seconds if isinstance(event, RequestFailed) else 0
         if line := event_line(event):
             text, style = line
             if isinstance(event, CallStarted):
@@ -58,11 +71,14 @@ class Progress:
         usage, limits, now = self._usage, self._limits, time.time()
         turn = usage.turns.get(self._key, 0) + (1 if self._doing == THINKING else 0)
         doing = f"{one_line(self._doing, 60)} ({now - self._since:.0f} s)"
+        if self._retry_at > now:
+            doing = f"the provider is failing; trying again in {self._retry_at - now:.0f} s"
         if not limits:
             return f"planning, turn {turn}: {doing}\n{duration(now - self._began)}, {short_totals(usage.tokens)}"
         caps = (
             f"rows {len(usage.rows)}/{limits.max_rows}, commits {usage.commits}/{limits.max_commits}, "
-            f"attempts {usage.provider_attempts}/{limits.max_provider_attempts}, {short_totals(usage.tokens)}"
+            f"attempts {usage.provider_attempts}/{limits.max_provider_attempts}\n"
+            f"{spent(usage.tokens.shown(), usage.shown_cost)}"
         )
         clock = f"{duration(now - self._began)} of {duration(limits.max_runtime_seconds)}"
         return (
@@ -81,5 +97,9 @@ def json_event(event: Event) -> dict[str, object]:
     if isinstance(event, Opened):
         shown["text"] = joined(event.common, event.text)
     if isinstance(event, StateChanged):
-        shown["usage"] |= {"tokens": event.usage.tokens.shown(), "rows": len(event.usage.rows)}
+        shown["usage"] |= {
+            "tokens": event.usage.tokens.shown(),
+            "rows": len(event.usage.rows),
+            "cost_usd": event.usage.shown_cost,
+        }
     return {"schema": EVENT_SCHEMA, **shown}

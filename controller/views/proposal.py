@@ -4,12 +4,13 @@ import shlex
 from collections.abc import Iterator, Sequence
 
 from ...receipts.ids import RowId
-from ...receipts.plan import Check, Limits, Plan, PlannedRow, SandboxTerms
+from ...receipts.plan import Check, Limits, Plan, PlannedRow, ReferenceServer, SandboxTerms
 from ..api.planning import Proposed
 from ..planning.bank_rules import rows_left
 from ..scope import sensitive_reach
 from ..text import one_line, plural
 from .screen import Screen
+from .words import usage_line
 
 
 def _joined(values: Sequence[str]) -> str:
@@ -76,13 +77,49 @@ def show_proposal(screen: Screen, proposed: Proposed, earlier: Proposed | None =
     if plan.diff:
         screen.heading("Changes to the memory bank")
         screen.diff(plan.diff)
+    _show_surroundings(screen, plan)
+    screen.show(f"  Planning: {usage_line(proposed.usage)}")
+
+
+def _show_surroundings(screen: Screen, plan: Plan) -> None:
     screen.heading("Sandbox and limits")
-    screen.show(f"  Image: {one_line(plan.image)}\n  {plan.image_id}")
-    if plan.shares or proposal.caches:
-        screen.show(f"  Shared, read-only: {_joined(plan.shares)}\n  Caches: {_joined(proposal.caches)}")
+    screen.show(f"  Image: {one_line(plan.image)}\n  {one_line(plan.image_id)}")
+    if plan.shares or plan.proposal.caches:
+        screen.show(f"  Shared, read-only: {_joined(plan.shares)}\n  Caches: {_joined(plan.proposal.caches)}")
     show_sandbox(screen, plan.sandbox)
+    for server in plan.references:
+        show_reference(screen, server)
+    if plan.claim:
+        screen.show(f"  A claim on the milestones is pushed to {one_line(plan.claim.remote)}, and released at the end.")
+        for displaced in plan.claim.takes_over.values():
+            screen.show(f"  ! It takes over {one_line(displaced)}", "yellow")
     screen.show("  " + ", ".join(f"{name}={'none' if value is None else value}" for name, value in plan.limits))
-    screen.show(f"\nDigest: {proposed.digest}", "dim")
+
+
+def show_reference(screen: Screen, server: ReferenceServer) -> None:
+    place = one_line(server.address) or f"`{_command(server.command)}`, run on this machine"
+    screen.show(f"  ! Text leaves the sandbox for {server.name} at {place}", "yellow", wrap=False)
+    if server.tools:
+        tools = _joined([tool.name for tool in server.tools])
+        screen.show(f"    {_joined(server.roles)} may call {tools}, at most {server.max_calls} times")
+    if server.retain_tool:
+        screen.show(f"    The host gives each reviewed milestone's closing summary to {one_line(server.retain_tool)}")
+
+
+def show_terms(screen: Screen, plan: Plan) -> None:
+    """All that a plan allows, where its bank is not at hand."""
+    proposal = plan.proposal
+    screen.show(f"  Request: {one_line(plan.request, 2000)}")
+    for row_id, row in proposal.rows():
+        screen.show(f"  {one_line(str(row_id))}: {one_line(row.commit)}\n    changes: {_joined(row.scope)}")
+    lines = [f"Check {describe_check(check)}" for check in proposal.checks]
+    lines += [f"Review fixes may change: {_joined(m.fix_paths)}" for m in proposal.milestones if m.fix_paths]
+    lines += [f"To prepare: {_command(proposal.prepare)}"] if proposal.prepare else []
+    lines += [f"! The host adds the package {wanted}, with a network" for wanted in proposal.dependencies]
+    screen.show("\n".join(f"  {line}" for line in lines), wrap=False)
+    if plan.diff:
+        screen.diff(plan.diff)
+    _show_surroundings(screen, plan)
 
 
 def _lines(proposed: Proposed) -> Iterator[tuple[str, str]]:
@@ -110,7 +147,7 @@ def _lines(proposed: Proposed) -> Iterator[tuple[str, str]]:
         yield from ((f"  ! {caution}", "yellow") for caution in cautions)
     yield "\nCommits", "bold"
     yield f"  {_commits(proposed)}", ""
-    yield "  Made as you, with Git hooks and signing off. Nothing is merged or pushed.", "dim"
+    yield "  Made as you, with Git hooks and signing off. This pushes and merges none of them.", "dim"
 
 
 def _row_lines(proposed: Proposed, row_id: RowId, row: PlannedRow) -> Iterator[tuple[str, str]]:

@@ -42,6 +42,16 @@ def _conversations(events: Sequence[Event]) -> dict[str, _Spent]:
     return spent
 
 
+def render_page(template: str, **values: object) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=lambda value: visible(value) if isinstance(value, str) and not isinstance(value, Markup) else value,
+    )
+    return environment.get_template(template).render(values)
+
+
 def render_report(receipt: Receipt, events: Sequence[Event]) -> str:
     project, outputs = Path(receipt.project), Outputs(horizon_folder(receipt.id))
 
@@ -59,12 +69,8 @@ def render_report(receipt: Receipt, events: Sequence[Event]) -> str:
             return "The output has been removed."
 
     lines = ((e, (e.state, "dim") if isinstance(e, StateChanged) else words.event_line(e)) for e in events)
-    environment = jinja2.Environment(
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        finalize=lambda value: visible(value) if isinstance(value, str) and not isinstance(value, Markup) else value,
-    )
-    return environment.from_string(Path(__file__).with_suffix(".html").read_text(encoding="utf-8")).render(
+    return render_page(
+        "report.html",
         receipt=receipt,
         plan=receipt.plan,
         next_command=receipt.command(receipt.stopped.next_words) if receipt.stopped else "",

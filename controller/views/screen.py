@@ -8,7 +8,7 @@ import shutil
 import sys
 import termios
 import textwrap
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, TextIO
 
 from ...errors import Exit, Stop
@@ -84,6 +84,13 @@ class Screen:
     def emit(self, value: object) -> None:
         with _even_if_closed(sys.stdout):
             print(json.dumps(value), flush=True)
+
+    def done(self, result: Mapping[str, object], text: str, next_command: str) -> None:
+        """The end of a command that succeeded."""
+        self.show(text)
+        self.show(f"Next: {next_command}", "bold", wrap=False)
+        if self.as_json:
+            self.emit({**result, "next": next_command})
 
     def stopped(self, cause: str, fix: str, command: str = "") -> None:
         self.end_live()

@@ -4,6 +4,7 @@ from typing import Any
 
 from ..text import one_line
 from .screen import Screen
+from .spending import spent
 
 RECEIPTS_SHOWN = 5
 
@@ -31,8 +32,23 @@ def show_status(screen: Screen, found: dict[str, Any]) -> None:
     if receipts := found["receipt"]:
         screen.heading("Horizons")
     for receipt in (r for n, r in enumerate(receipts) if r["next"] or n >= len(receipts) - RECEIPTS_SHOWN):
-        title = one_line(receipt["title"], 44)
-        screen.show(f"  {receipt['id'][:8]} {receipt['approved_at'][:10]} {receipt['state']:<12} {title}")
-        if receipt["next"]:
-            screen.show(f"    {one_line(receipt['reason'], 300)}", "yellow")
-            screen.show(f"    Next: {receipt['next']}", "bold", wrap=False)
+        _show_receipt(screen, receipt)
+
+
+def _show_receipt(screen: Screen, receipt: dict[str, Any]) -> None:
+    title, usage = one_line(receipt["title"], 44), receipt["usage"]
+    screen.show(f"  {receipt['id'][:8]} {receipt['approved_at'][:10]} {receipt['state']:<12} {title}")
+    screen.show(f"    {spent(usage['tokens'], usage['cost_usd'])}", "dim")
+    if receipt.get("on_branch") is False:
+        screen.show("    Its commits are no longer on the branch.", "yellow")
+    if receipt["next"]:
+        screen.show(f"    {one_line(receipt['reason'], 300)}", "yellow")
+        screen.show(f"    Next: {receipt['next']}", "bold", wrap=False)
+
+
+def show_waiting(screen: Screen, receipts: list[dict[str, Any]]) -> None:
+    for receipt in receipts:
+        screen.heading(receipt["project"])
+        _show_receipt(screen, receipt)
+    if not receipts:
+        screen.show("No horizon is open.")

@@ -11,13 +11,20 @@ from ...receipts.events import (
     Recovered,
     RequestFailed,
     Reviewed,
+    Told,
 )
 from ...receipts.evidence import CheckRun
 from ...receipts.usage import Tokens, Usage
 from ..evidence.telling import proof_line, result_of_run
 from ..text import indented, one_line, plural
+from .spending import spent
 
-RESTARTS = {"start": "", "headroom": " (anew: the context was full)", "model": " (anew: another model, API or version)"}
+RESTARTS = {
+    "start": "",
+    "fallback": " (anew, with the fallback model)",
+    "headroom": " (anew: the context was full)",
+    "model": " (anew: another model, API or version)",
+}
 PHASES = {
     "baseline": " before the work",
     "prepare": " could not be prepared",
@@ -36,21 +43,24 @@ def duration(seconds: float) -> str:
     return " ".join(f"{count} {unit}" for count, unit in parts if count)
 
 
-def token_totals(tokens: Tokens) -> str:
-    counts = (count if isinstance(count, str) else f"{count:,}" for count in tokens.shown().values())
-    return "tokens in {} (cached {}, cache-write {}), out {}".format(*counts)
-
-
 def short_totals(tokens: Tokens) -> str:
-    return f"tokens {tokens.input:,} in, {tokens.output:,} out" if tokens.reported else "tokens unknown"
+    if not tokens.reported:
+        return "tokens unknown"
+    cache = (
+        f" ({tokens.cached or 0:,} cached, {tokens.cache_write or 0:,} cache-write)"
+        if tokens.cached or tokens.cache_write
+        else ""
+    )
+    return f"tokens {tokens.input:,} in{cache}, {tokens.output:,} out"
 
 
 def usage_line(usage: Usage) -> str:
-    if not usage.provider_attempts:
+    if not (usage.provider_attempts or usage.models):
         return "no request to the model"
-    cost = f"; ${usage.cost_usd:.4f}" if usage.cost_usd else ""
     turns = plural(sum(usage.turns.values()), "turn")
-    return f"{turns}, {plural(usage.provider_attempts, 'provider attempt')}; {token_totals(usage.tokens)}{cost}"
+    planning = ", after planning" if "plan" in usage.models and "plan" not in usage.turns else ""
+    totals = spent(usage.tokens.shown(), usage.shown_cost) + (", planning included" if planning else "")
+    return f"{turns}, {plural(usage.provider_attempts, 'provider attempt')}{planning}; {totals}"
 
 
 def check_verdict(run: CheckRun) -> str:
@@ -83,7 +93,10 @@ def event_line(event: Event) -> tuple[str, str] | None:
                 "yellow" if review.blocking else "green",
             )
         case RequestFailed():
-            return f"  attempt failed: {event.reason}", "yellow"
+            again = f"; again in {duration(event.retry_seconds)}" if event.retry_seconds else ""
+            return f"  attempt failed: {event.reason}{again}", "yellow"
+        case Told():
+            return f"the user said: {one_line(event.text, 300)}", "cyan"
         case Recovered() if event.text not in ("interview", "amend"):
             return f"recovered by the user: {event.text}", "yellow"
         case Notice():

@@ -41,7 +41,7 @@ class Talk:
             self.monkeypatch.setenv(name, str(value))
         settings = read_settings({}, Saved())
         self.journal = Journal(self.project.home / "journal.jsonl", self.usage)
-        meter = Meter(Limits(), self.journal, settings, time.time())
+        meter = Meter(Limits(), self.journal, time.time())
         loop = Loop(Provider(settings), self.journal, meter, self.cancel, lambda: None)
         run = Tool("run", Run, lambda arguments: self.ran.append(arguments.command) or arguments.command * 2)
         toolbox = Toolbox([run], [replace(run, name="finish", handler=lambda arguments: arguments.command)])
@@ -97,12 +97,12 @@ def test_a_server_that_is_gone_is_unreachable(talk):
     assert (stopped.value.code, talk.usage.reserved_tokens) == (21, 0)
 
 
-def test_retry_after_is_obeyed_within_a_bound(talk, monkeypatch):
+def test_until_a_provider_has_answered_its_delay_is_obeyed_within_a_bound(talk, monkeypatch):
     waits = []
     monkeypatch.setattr(talk.cancel, "wait", waits.append)
     faults = [{"status": 429, "headers": {"Retry-After": value}} for value in ("7", "86400", "soon")]
     talk([[*faults, DONE]])
-    assert waits[:2] == [7, 60]
+    assert waits[:2] == [7, 120]
     assert 1 <= waits[2] <= 2
 
 
@@ -303,3 +303,97 @@ def test_a_client_that_cannot_be_set_up_names_the_variables(talk):
     with pytest.raises(Stop, match="cannot be set up") as stopped:
         talk([DONE], SSL_CERT_FILE="/absent.pem")
     assert "SSL_CERT_FILE" in stopped.value.fix
+
+
+LIMITED = {
+    "type": "response.failed",
+    "response": {"error": {"code": "rate_limit_exceeded", "message": "Please try again in 1m20.5s."}},
+}
+
+
+def test_an_outage_is_waited_out_for_nothing_once_the_provider_has_answered(talk, monkeypatch):
+    waits = []
+    monkeypatch.setattr(talk.cancel, "wait", waits.append)
+    outage = [{"status": 503, "headers": {"Retry-After": ""}}] * 12
+    assert talk([RUN, [*outage, {"stream": frames(LIMITED)}, DONE]], "responses") == "end"
+    assert (waits[0] < 1 < 60 <= waits[11] <= 120, waits[12], talk.usage.reserved_tokens) == (True, 80.5, 0)
+
+
+@pytest.mark.parametrize(
+    ("fault", "variables"),
+    [
+        ({"status": 503}, {"LLM_MAX_RETRIES": 0}),
+        ({"status": 401}, {}),
+        ({"stream": frames({"error": {"type": "billing_error"}})}, {}),
+        ({"stream": frames({"error": {"code": "cyber_policy"}})}, {}),
+    ],
+)
+def test_what_waiting_cannot_mend_fails_at_once(talk, fault, variables):
+    with pytest.raises(Stop):
+        talk([RUN, fault], **variables)
+    assert talk.usage.provider_attempts == 2
+
+
+def test_a_stream_that_pings_is_not_stalled(talk):
+    assert talk([DONE | {"pings": 8}], "anthropic", LLM_FIRST_EVENT_TIMEOUT=1.5, LLM_STALL_TIMEOUT=1.5) == "end"
+    assert talk.usage.provider_attempts == 1
+
+
+def test_the_reply_limit_fits_the_model_grows_after_a_cut_and_shrinks_when_refused(talk):
+    refused = {"status": 400, "message": "max_tokens: 128000 > 70000, which is the maximum allowed"}
+    talk([[{"stream": frames(*CUT_OFF["anthropic"])}, refused, DONE]], "anthropic", LLM_MODEL="claude-opus-5")
+    assert [seen.body["max_tokens"] for seen in talk.model.seen] == [64_000, 128_000, 70_000]
+
+
+@pytest.mark.parametrize(
+    ("wire", "variables", "sent"),
+    [
+        ("anthropic", {"LLM_MODEL": "claude-opus-5", "LLM_EFFORT": "high"}, '"output_config":{"effort":"high"},"thinking":{"type":"adaptive"}'),
+        ("anthropic", {"LLM_SPEED": "fast"}, '"speed":"fast"'),
+        ("anthropic", {"LLM_MODEL": "us.anthropic.claude-x"}, 'The task.","cache_control":{"type":"ephemeral"}}]}],"stream":true,"max_tokens":64000}'),
+        ("responses", {"LLM_EFFORT": "low", "LLM_EXTRA_BODY": '{"reasoning": {"summary": "auto"}}'}, '"reasoning":{"effort":"low","summary":"auto"}'),
+        ("responses", {"LLM_MODEL": "gpt-5.6"}, '"input_text","text":"Shared.","prompt_cache_breakpoint":{"mode":"explicit"}'),
+        ("chat", {"LLM_MODEL": "gpt-5", "LLM_EFFORT": "low"}, '"max_completion_tokens":32000,"reasoning_effort":"low"'),
+        ("chat", {"LLM_MODEL": "anthropic/claude-opus-5"}, '"text":"Shared.","cache_control":{"type":"ephemeral"}'),
+    ],
+)  # fmt: skip
+def test_each_vendor_gets_its_own_fields(talk, wire, variables, sent):
+    talk([DONE], wire, LLM_EXTRA_HEADERS='{"X-Team": "blue"}', **variables)
+    assert (sent in talk.model.seen[0].raw.decode(), talk.model.seen[0].headers["x-team"]) == (True, "blue")
+
+
+@pytest.mark.parametrize("host", ["eu.api.openai.com", "mine.openai.azure.com"])
+def test_regional_hosts_and_azure_get_the_newer_reply_limit(host):
+    assert (
+        Settings(api_base=f"https://{host}/v1", model="my-deployment").habits.reply_limit_field
+        == "max_completion_tokens"
+    )
+
+
+def test_what_groq_openrouter_and_gemini_stream_is_taken_as_they_mean_it(talk):
+    details = [
+        chunk({"reasoning_details": [{"type": "reasoning.text", "index": 0} | part]})
+        for part in ({"text": "a"}, {"text": "b"}, {"signature": "s"})
+    ]
+    usage = {"usage": {"prompt_tokens": 10, "completion_tokens": 1, "total_tokens": 50}}
+    stream = frames(*details, chunk({"channel": "analysis", "tool_calls": [WHOLE_CALL]}, "tool_calls") | usage)
+    talk([[{"status": 400, "message": "tool_use_failed"}, {"stream": stream}], DONE])
+    (sent_back,) = talk.replayed()
+    assert sent_back["reasoning_details"] == [{"type": "reasoning.text", "index": 0, "text": "ab", "signature": "s"}]
+    assert ("channel" in sent_back, talk.usage.tokens.output) == (False, 40 + 10)
+
+
+def test_mistral_never_gets_a_user_message_straight_after_a_tools(talk):
+    talk([RUN, RUN, RUN, DONE, DONE], LLM_MODEL="devstral-latest")
+    assert [item["role"] for item in talk.model.seen[-1].history[-3:]] == ["tool", "assistant", "user"]
+
+
+def test_listed_prices_know_the_hour_long_cache_and_never_guess_fast_mode():
+    def price(**more):
+        return find_price(Settings(provider="anthropic", model="claude-sonnet-4-5", **more))(
+            Tokens(input=1000, cache_write=1000, output=0)
+        )
+
+    assert price(prompt_cache_ttl="1h") == pytest.approx(price() * 2 / 1.25)
+    with pytest.raises(Stop, match="no price is known"):
+        price(speed="fast")

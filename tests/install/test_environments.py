@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import ssl
 import subprocess
 
@@ -114,6 +115,7 @@ def test_a_private_registrys_token_is_used_and_kept_nowhere(set_up):
         project = set_up({"package.json": json.dumps(package), "check.js": check}, {".npmrc": settings})
     work = story([turn(put("a.txt", "a")), FINISH], propose(row("one", paths=["a.txt"], checks=["test"]), checks=None))
     project.script(work)
+    shutil.rmtree(project.state_folder / "installed")  # as on a machine that has loaded the image
     project.run("chat", "--request", "One", typed="confirm\n")
     image = subprocess.run(["docker", "history", "--no-trunc", tag_for(project.root)], capture_output=True).stdout
     stored = b"".join(path.read_bytes() for path in project.state_folder.rglob("*") if path.is_file())

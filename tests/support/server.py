@@ -138,6 +138,13 @@ class _Handler(BaseHTTPRequestHandler):
             return self._send(200, json.dumps(whole_completion(calls)), {"Content-Type": "application/json"})
         stream = reply.get("stream") or frames(*events[: -1 if reply.get("cut") else None])
         done = "data: [DONE]\n\n" * (wire == "completions" and not reply.get("cut"))
+        if pings := reply.get("pings", 0):
+            ping = b'event: ping\ndata: {"type": "ping"}\n\n'
+            self._send(200, "", {"Content-Length": len(ping) * pings + len(stream + done)})
+            for _ in range(pings):
+                self.wfile.write(ping)
+                time.sleep(0.3)
+            return self.wfile.write((stream + done).encode())
         self._send(200, stream + done, {"Content-Type": "text/event-stream"} | reply.get("headers", {}))
         self.close_connection |= reply.get("hang_up", False)
         return None

@@ -10,7 +10,6 @@ from ...api.results import Outcome
 from ...text import one_line
 from ...views.proposal import show_proposal
 from ...views.screen import Screen
-from ...views.words import usage_line
 from ..console import conclude, controlled, decide
 from .image import offer_rebuild
 
@@ -49,11 +48,14 @@ class TerminalInterviewer:
         return self._screen.ask("> ")
 
 
-def propose(screen: Screen, planning: Planning, earlier: Proposed | None = None) -> Proposed:
+def propose(
+    screen: Screen, planning: Planning, earlier: Proposed | None = None, *, shows_digest: bool = True
+) -> Proposed:
     proposed = planning.propose()
     screen.end_live()
-    screen.note(f"Planning: {usage_line(proposed.usage)}", "dim")
     show_proposal(screen, proposed, earlier)
+    if shows_digest:
+        screen.show(f"\nDigest: {proposed.digest}", "dim")
     return proposed
 
 
@@ -89,4 +91,4 @@ def chat(project: Path, options: PlanOptions, launch: LaunchOptions, screen: Scr
     if screen.interactive and not (options.image or approve):
         offer_rebuild(project, launch.engine_socket, screen)
     if outcome := plan_and_run(project, options, launch, screen, approve):
-        conclude(screen, outcome)
+        conclude(screen, outcome, launch)

@@ -31,6 +31,6 @@ def demo(image: str | None, engine_socket: str | None) -> None:
     options = PlanOptions(request=sample["request"], operation="propose", image=image)
     launch = LaunchOptions(provider="fake", script=str(folder / "script.json"), engine_socket=engine_socket)
     if outcome := plan_and_run(project, options, launch, screen):
-        conclude(screen, outcome)
+        conclude(screen, outcome, launch)
         where = shlex.quote(str(project))
         screen.show(f"Also: git -C {where} log --stat\n      tabilet log {where}", wrap=False)

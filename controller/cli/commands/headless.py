@@ -31,4 +31,4 @@ def run(project: Path, path: Path, digest: str, launch: LaunchOptions, screen: S
     saved = running.load_plan(path)
     with controlled(screen) as controls:
         outcome = running.run(project, saved, digest, launch, controls, allow_dirty=allow_dirty, own_files=[path])
-    conclude(screen, outcome)
+    conclude(screen, outcome, launch)

@@ -1,5 +1,6 @@
 """`tabilet log` and `tabilet report`: a horizon's journal, read back."""
 
+import sys
 import textwrap
 import time
 from collections import Counter
@@ -71,6 +72,17 @@ def lessons(project: Path, screen: Screen, *, clear: bool) -> None:
         return screen.emit([lesson.model_dump() for lesson in kept.most_frequent()])
     lines = [f"{lesson.count:>4}x {lesson.kind:<7} {one_line(lesson.reason)}" for lesson in kept.most_frequent()]
     return screen.show("\n".join(lines) or ("The lessons are cleared." if clear else "No lessons yet."))
+
+
+def markdown_report(project: Path, receipt_id: str | None, out: Path | None) -> None:
+    from ...delivery.description import evidence_text
+
+    text = evidence_text(find_receipt(project, receipt_id, open_only=False)) + "\n"
+    if out:
+        check_out(out, "report", b"under Tabilet")
+        out.write_text(text, encoding="utf-8")
+    else:
+        sys.stdout.write(text)  # it is inert already, by characters that the screen would spell out
 
 
 def report(project: Path, receipt_id: str | None, out: Path | None) -> None:

@@ -20,7 +20,7 @@ def resume(project: Path, receipt_id: str | None, launch: LaunchOptions, screen:
             if stopped.actions_due() and not _acknowledged(screen, stopped, approve):
                 return
             outcome = stopped.go_on()
-    conclude(screen, outcome)
+    conclude(screen, outcome, launch)
 
 
 def _ask_for_evidence(screen: Screen, stopped: StoppedHorizon) -> None:

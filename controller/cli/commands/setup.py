@@ -21,7 +21,7 @@ from ....sandbox.repository import Repository
 from ...providers.settings import VARIABLES, check_base
 from ...views.proposal import describe_check, show_sandbox
 from ...views.screen import Screen
-from ..options import BuildFlags, SandboxFlags, named_commands
+from ..options import PROVIDERS, BuildFlags, SandboxFlags, named_commands
 from .image import build_choices, install, show_recipe
 from .sandbox_terms import chosen_terms
 from .trials import try_and_report
@@ -30,11 +30,9 @@ from .trials import try_and_report
 def _provider_choices(chosen: Mapping[str, str | None], saved: Saved, screen: Screen) -> dict[str, str | None]:
     provider = chosen.get("provider") or os.environ.get("LLM_PROVIDER") or saved.provider
     if not provider and screen.interactive:
-        provider = screen.choose(
-            "Provider (openai, also for compatible servers; anthropic; fake): ", ("openai", "anthropic", "fake")
-        )
-    if (provider := provider or "openai") not in ("openai", "anthropic", "fake"):
-        raise Stop(Exit.USAGE, f"There is no provider {provider!r}.", "Choose openai, anthropic or fake.")
+        provider = screen.choose(f"Provider ({', '.join(PROVIDERS)}; openai also serves its imitators): ", PROVIDERS)
+    if (provider := provider or "openai") not in PROVIDERS:
+        raise Stop(Exit.USAGE, f"There is no provider {provider!r}.", f"Choose one of {', '.join(PROVIDERS)}.")
     own = saved if provider == saved.provider else Saved()
     values = {
         name: chosen.get(name) or os.environ.get(VARIABLES[name]) or getattr(own, name)

@@ -1,0 +1,1 @@
+"""From verified commits to a merged pull request. Nothing here runs under a horizon's confirmation."""

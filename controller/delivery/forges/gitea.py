@@ -1,0 +1,32 @@
+"""Gitea and Forgejo."""
+
+import os
+from collections.abc import Iterator
+
+from .forge import Forge, Json, Place, answers
+
+
+class Gitea(Forge):
+    TOKEN_ADVICE = "Set GITEA_TOKEN or FORGEJO_TOKEN to a token that may write to the repository."
+
+    @staticmethod
+    def serves(place: Place) -> bool:
+        return answers(f"{place.site}/api/v1/version", "version")
+
+    def api(self) -> str:
+        return f"{self.place.site}/api/v1"
+
+    def token(self, *, is_own: bool) -> str:
+        named = os.environ.get("GITEA_SERVER_URL", "").rstrip("/")
+        is_its_host = self.place.site == named if named else is_own
+        return (os.environ.get("GITEA_TOKEN") or os.environ.get("FORGEJO_TOKEN") or "").strip() if is_its_host else ""
+
+    def review_comments(self, number: int) -> Iterator[Json]:
+        for review in self.pages(f"/pulls/{number}/reviews"):
+            yield from (
+                self.get(f"/pulls/{number}/reviews/{review['id']}/comments") if review.get("comments_count") else ()
+            )
+
+    def merge(self, number: int, commit: str) -> None:
+        method = self.get("").get("default_merge_style") or "merge"
+        self.send("POST", f"/pulls/{number}/merge", {"Do": method, "head_commit_id": commit})

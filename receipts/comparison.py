@@ -1,0 +1,55 @@
+"""One confirmed plan, and the arms that are to run it."""
+
+import json
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field
+
+from ..errors import Exit, Stop
+from .formats import NewerFormat, migrated
+from .plan import Check, digest_of
+from .plan_file import PlanFile
+from .record import Stored, explain
+from .state import project_folder, write_private
+
+
+class Arm(Stored):
+    settings: dict[str, str]
+    receipt: str = ""
+    # Why it was ended short of completion, if it was.
+    gave_up: str = ""
+
+
+class Comparison(Stored):
+    format: Literal["tabilet.comparison/1"] = Field("tabilet.comparison/1", alias="schema")
+    id: str
+    approved: PlanFile
+    arms: list[Arm]
+    # No model ever sees these, since they are no part of the plan.
+    judges: list[Check] = []
+
+    @property
+    def digest(self) -> str:
+        judges = [judge.model_dump() for judge in self.judges]
+        return digest_of({"plan": self.approved.digest, "arms": [arm.settings for arm in self.arms], "judges": judges})
+
+
+def comparison_path(project: Path) -> Path:
+    return project_folder(project) / "comparison.json"
+
+
+def save_comparison(project: Path, comparison: Comparison) -> None:
+    write_private(comparison_path(project), comparison.model_dump_json().encode())
+
+
+def load_comparison(project: Path) -> Comparison:
+    path = comparison_path(project)
+    try:
+        return Comparison.model_validate(migrated(json.loads(path.read_bytes()), "comparison", []))
+    except FileNotFoundError:
+        raise Stop(Exit.STALE, "This project has no comparison.", "Start one with `tabilet compare --arm …`.") from None
+    except NewerFormat as newer:
+        raise Stop(Exit.USAGE, f"{path} was left alone: {newer}.", "Upgrade Tabilet.") from None
+    except (ValueError, TypeError) as error:
+        raise Stop(Exit.USAGE, f"{path} cannot be read: {explain(error)}.", "Start another comparison.") from error

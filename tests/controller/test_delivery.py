@@ -1,0 +1,244 @@
+"""Pushes to a bare repository, pull requests on a stand-in forge, claims, and moving a horizon."""
+
+import json
+import shlex
+import signal
+import subprocess
+import sys
+import zipfile
+
+import pytest
+
+from support import survival
+from support.forge import TOKEN, Forge
+from support.project import IMAGE, Project
+from support.story import FINISH, UNIT, call, deliver, propose, put, story, turn
+from tabilet.controller.delivery.description import in_template, inert
+from tabilet.controller.delivery.forges import place_of
+
+CONFIRM = "confirm\n"
+
+
+@pytest.fixture
+def cloned(project, tmp_path):
+    project.git("clone", "-q", "--bare", ".", tmp_path / "remote.git")
+    project.git("remote", "add", "origin", tmp_path / "remote.git")
+    project.there = lambda *args: project.git("--git-dir", tmp_path / "remote.git", *args)
+    project.script(story())
+    return project
+
+
+@pytest.fixture
+def forge(cloned, tmp_path):
+    """A helper that leads to the bare repository stands in for Git's web transport."""
+    with Forge(lambda branch: cloned.there("rev-parse", branch)) as started:
+        (tmp_path / "bin").mkdir()
+        helper = f'read -r _; printf "connect\\n\\n"; read -r _ service; echo; exec "$service" {tmp_path}/remote.git'
+        (tmp_path / "bin/git-remote-http").write_text(f"#!/bin/sh\n{helper}\n")
+        (tmp_path / "bin/git-remote-http").chmod(0o700)
+        cloned.git("remote", "set-url", "origin", started.address.replace("://", "://me:hunter2secret@"))
+        cloned.env |= {
+            "GIT_EXEC_PATH": str(tmp_path / "bin"),
+            "GH_ENTERPRISE_TOKEN": TOKEN,
+            "GH_TOKEN": "for-another-host",
+        }
+        cloned.env["PATH"] += f":{subprocess.getoutput('git --exec-path')}"
+        yield started
+
+
+def do(project, request, item, *flags):
+    row = {"item": item, "task": f"Name {item}.", "paths": ["*.py"], "tests": ["test_*.py"], "commit": f"Add {item}"}
+    plan = call(
+        "propose",
+        title=f"Name {item} @team",
+        checks=[UNIT],
+        milestones=[{"id": "M01", "title": "t", "acceptance": "a", "rows": [row]}],
+    )
+    says = turn(call("finish", summary="Fixes #9, cc @someone <img src=x>"))
+    project.script(story(plan=turn(plan), others={f"row M01/{item}": [deliver(item), says]}))
+    return project.run("do", request, "--image", IMAGE, *flags, typed=CONFIRM)
+
+
+def test_the_preview_marks_what_no_gate_saw_and_later_commits_stay_here(cloned):
+    cloned.commit({"before.txt": ""}, "Unpushed")
+    cloned.chat()
+    verified = cloned.git("rev-parse", "HEAD")
+    cloned.commit({"after.txt": ""}, "Later")
+    cloned.write({".git/hooks/pre-push": "#!/bin/sh\nexit 1\n"})
+    (cloned.root / ".git/hooks/pre-push").chmod(0o700)
+    shown = cloned.run("deliver", code=2).said
+    assert ("Unpushed  ! no gate saw" in shown, "Add one\n" in shown, "Later" in shown) == (True, True, False)
+    cloned.run("deliver", "--approve", "0" * 64, code=18)
+    assert cloned.there("branch", "--format=%(refname:short)") == "main"
+    cloned.run("deliver", typed=CONFIRM)
+    assert (cloned.there("rev-parse", "tabilet/numbers"), cloned.there("rev-parse", "main")) == (
+        verified,
+        cloned.start_commit,
+    )
+    assert "adds a revert" in cloned.run("undo", typed="cancel\n").stdout
+
+
+def test_a_branch_that_has_moved_is_never_forced(cloned):
+    cloned.chat()
+    theirs = cloned.there(
+        "-c",
+        "user.name=T",
+        "-c",
+        "user.email=t@example.invalid",
+        "commit-tree",
+        "-p",
+        "main",
+        "-m",
+        "Theirs",
+        "main^{tree}",
+    )
+    cloned.there("update-ref", "refs/heads/main", theirs)
+    cloned.run("deliver", "--branch", "main", typed=CONFIRM, code=18)
+    assert cloned.there("rev-parse", "main") == theirs
+
+
+def test_without_the_bank_only_the_rows_go_out_and_their_tree_is_checked(cloned):
+    cloned.chat()
+    done = cloned.run("deliver", "--without-bank", "--signoff", "--branch", "topic", typed=CONFIRM)
+    assert (
+        cloned.there("log", "--format=%B", "main..topic")
+        == "Add one\n\nAs asked.\n\nSigned-off-by: Tester <tester@example.invalid>"
+    )
+    assert (cloned.there("diff", "--name-only", "main", "topic").split(), "Running the checks" in done.stderr) == (
+        ["one.py", "test_one.py"],
+        True,
+    )
+
+
+def test_work_that_needs_the_bank_is_not_delivered_without_it(cloned):
+    needs = {"name": "unit", "argv": ["sh", "-c", "test ! -f one.py || grep -rq 'A number' tabilet"]}
+    cloned.script(story(plan=propose("one", checks=[needs])))
+    cloned.chat()
+    cloned.run("deliver", "--without-bank", typed=CONFIRM, code=24)
+    assert cloned.there("branch", "--format=%(refname:short)") == "main"
+
+
+def test_from_an_issue_to_a_merge_with_a_failure_and_its_repair(cloned, forge):
+    cloned.commit({".github/pull_request_template.md": "## Summary\r\n\r\n## Checklist\r\n- [ ] Read\r\n"})
+    do(cloned, f"{forge.address}/issues/1", "one")
+    assert "Second page." in cloned.brief("row M01/one")
+    cloned.run("deliver", "--pr", "--signoff", typed=CONFIRM)
+    (pull,) = forge.pulls
+    assert f"## Summary\n\nCloses {forge.address}/issues/1" in pull["body"]
+    assert "test\\_one.Case.test" in pull["body"]
+    assert not any(text in pull["title"] + pull["body"] for text in ("#9", "@someone", "@team", " <img"))
+    assert "Fixes #9" not in cloned.git("log")
+    cloned.run("ci", code=17)
+    forge.report(pull["head"]["sha"], unit="success", lint="failure")
+    repair = json.loads(cloned.run("ci", "--json", code=24).stdout)["next"]
+    cloned.run("ci", "--recover", "Too early", code=24)
+    do(cloned, "Repair", "two", *shlex.split(repair)[3:5])
+    assert "The linter wants a comment." in cloned.brief("row M01/two")
+    assert "on hold" in cloned.run("deliver", "--branch", "other", typed=CONFIRM, code=24).stderr
+    cloned.run("deliver", typed=CONFIRM)
+    repaired = cloned.there("rev-parse", pull["head"]["ref"])
+    assert (
+        len(forge.pulls),
+        "Add two" in pull["body"],
+        cloned.there("log", "--format=%s", f"main..{repaired}").split("\n"),
+    ) == (1, True, ["Add two", "Add one", "Mine"])
+    forge.required.append("lint")
+    forge.report(repaired, unit="success")
+    cloned.run("deliver", "--merge", typed=CONFIRM, code=17)
+    forge.report(repaired, unit="success", lint="success")
+    cloned.run("ci", "--recover", "A comment was missing")
+    cloned.run("deliver", "--merge", typed=CONFIRM)
+    assert pull["merged"] == repaired
+    assert {token for _, path, _, token in forge.seen if "/meta" not in path} == {f"token {TOKEN}"}
+    stored = b"".join(path.read_bytes() for path in cloned.state_folder.rglob("*") if path.is_file())
+    assert (TOKEN.encode() in stored, b"hunter2secret" in stored) == (False, False)
+
+
+def test_a_token_never_goes_to_a_host_that_is_no_remote(project):
+    with Forge(str) as stranger:
+        project.env |= dict.fromkeys(("GH_TOKEN", "GH_ENTERPRISE_TOKEN", "GITEA_TOKEN"), TOKEN)
+        do(project, f"{stranger.address}/issues/1", "one")
+    assert {token for *_, token in stranger.seen} == {None}
+
+
+def test_a_delivery_that_is_killed_at_any_step_is_finished_once(cloned, forge, tmp_path):
+    cloned.chat()
+    cloned.there("config", "core.logAllRefUpdates", "always")
+    cloned.program = [sys.executable, survival.__file__.replace("survival", "crashing_delivery")]
+    # Each run has less left to do, so these fall on the record, the push, the read-back and the pull request.
+    for step in (1, 2, 2, 3, 3, 4):
+        cloned.env["CRASH_AT"] = str(step)
+        if (done := cloned.run("deliver", "--pr", "--signoff", typed=CONFIRM, code=None)).returncode != -signal.SIGKILL:
+            break
+    assert (done.returncode, step, len(forge.pulls)) == (0, 4, 1)
+    assert len(cloned.there("reflog", "tabilet/numbers").splitlines()) == 1
+
+
+def clone_of(project, folder):
+    other = Project(folder, {}, "clone")
+    other.git("remote", "add", "origin", project.git("remote", "get-url", "origin"))
+    other.git("pull", "-q", "origin", "main")
+    return other
+
+
+def test_of_two_clones_that_race_for_a_claim_one_wins_and_only_a_takeover_moves_it(cloned, tmp_path):
+    both = [cloned, clone_of(cloned, tmp_path / "other")]
+    digests = []
+    for one in both:
+        one.script(story([deliver("one")]))
+        planned = one.run(
+            "plan", "--image", IMAGE, "--request", "One", "--claim", "origin", "--out", "../plan", "--json"
+        )
+        digests.append(json.loads(planned.stdout.splitlines()[-1])["digest"])
+    racing = [
+        one.spawn("run", "--plan", "../plan", "--approve", digest) for one, digest in zip(both, digests, strict=True)
+    ]
+    codes = [(process.communicate(), process.returncode)[1] for process in racing]
+    assert sorted(codes) == [19, 22]
+    winner, loser = both if codes[0] == 22 else both[::-1]
+    loser.script(story())
+    assert "claimed on origin by Tester" in loser.chat("--claim", "origin", code=19).stderr
+    assert "takes over M01" in loser.chat("--claim", "origin", "--take-over").stdout
+    assert '"released"' in cloned.there("log", "-1", "--format=%B", "refs/tabilet/claims/M01")
+    cloned.there("update-ref", "refs/tabilet/claims/M01", "main")
+    assert "malformed" in winner.run("resume", code=17).stderr
+
+
+def test_an_imported_horizon_goes_on_and_brings_no_evidence_or_stray_file(cloned, tmp_path):
+    cloned.script(story(plan=propose("one", "two"), others={"row M01/two": [turn(put("two.py", "VALUE = 1\n"))]}))
+    cloned.chat(code=22)
+    cloned.run("export", "--out", tmp_path / "moved")
+    with zipfile.ZipFile(tmp_path / "moved", "a") as archive:
+        archive.writestr("../stray", "")
+    other = clone_of(cloned, tmp_path / "other")
+    (tmp_path / "cut").write_bytes((tmp_path / "moved").read_bytes()[:-99])
+    other.run("import", "--from", tmp_path / "cut", code=2)
+    other.run("import", "--from", tmp_path / "moved", typed="cancel\n")
+    assert (other.subjects(), other.receipt_files()) == ([], [])
+    other.run("import", "--from", tmp_path / "moved", typed=CONFIRM)
+    assert (other.checks("green"), list(tmp_path.rglob("stray"))) == ([], [])
+    other.script(story(others={"row M01/two": [FINISH, turn(deliver("two")["calls"][1]), FINISH]}))
+    other.run("resume")
+    assert other.subjects() == ["Plan: Numbers", "Add one", "Add two", "Close M01"]
+    assert "Add one  ! no gate saw" in other.run("deliver", typed="cancel\n").stdout
+
+
+@pytest.mark.parametrize("text", ["@me", "fixes #1", "closes a/b#1", "GH-1", "!1", "https://a.invalid/b/c/issues/1"])
+def test_a_models_text_names_nobody_and_nothing(text):
+    assert (inert(text) != text, inert(text).replace("\u2060", "")) == (True, text)
+
+
+def test_without_a_fitting_heading_the_template_follows_the_evidence():
+    assert in_template("- [ ] Read\n", "Evidence") == "Evidence\n\n- [ ] Read"
+
+
+@pytest.mark.parametrize(
+    ("address", "site"),
+    [
+        ("git@forge.invalid:a/b.git", "https://forge.invalid"),
+        ("ssh://git@forge.invalid:2222/a/b", "https://forge.invalid"),
+        ("http://me:secret@localhost:3000/git/a/b.git/", "http://localhost:3000/git"),
+    ],
+)
+def test_a_remotes_forge_is_found_from_any_address(address, site):
+    assert (place_of(address).site, place_of(address).repository) == (site, "a/b")
