@@ -2,6 +2,7 @@
 
 import configparser
 import contextlib
+import json
 import os
 import re
 import shlex
@@ -10,8 +11,9 @@ from pathlib import Path
 
 from .stacks.part import Part
 
+UV_SETTINGS = ".config/uv/uv.toml"
 FILES = {
-    "python": (".config/uv/uv.toml", ".config/pip/pip.conf", ".config/pypoetry/auth.toml", ".config/pdm/config.toml"),
+    "python": (UV_SETTINGS, ".config/pip/pip.conf", ".config/pypoetry/auth.toml", ".config/pdm/config.toml"),
     "node": (".npmrc", ".yarnrc.yml", ".bunfig.toml"),
     "rust": (".cargo/config.toml",),
     "java": (".m2/settings.xml",),
@@ -47,10 +49,19 @@ class Credentials:
         settings = [f"{name}={value}" for name, value in (self.variables | carried).items()]
         return ["env", *settings, "sh", "-ec", "\n".join([*writes, script])]
 
-    def redacted(self, output: str) -> str:
+    @property
+    def secrets(self) -> list[str]:
+        """Tokens and passwords by their name, their place in an address, or their look in its path."""
         said = "\n".join([*self.files.values(), *(f"{name}={value}" for name, value in self.variables.items())])
-        secrets = re.findall(r"(?i)(?:token|password|_auth)\w*\W+([^\s\"'<]{6,})|://[^/\s:]*:?([^/\s]{6,})@", said)
-        for secret in filter(None, (secret for pair in secrets for secret in pair)):
+        named = re.findall(r"(?i)(?:token|password|_auth)\w*\W+([^\s\"'<]{6,})", said)
+        in_address = re.findall(r"://(?:[^/\s:]*:)?([^/\s]{6,})@", said) + re.findall(
+            r"(?<=\w/)(?=\w*[A-Z\d])\w{12,}(?=/)", said
+        )
+        referred_to = [self.variables.get(name, "") for name in re.findall(r"\$\{(\w+)", said)]
+        return list(filter(None, named + in_address + referred_to))
+
+    def redacted(self, output: str) -> str:
+        for secret in self.secrets:
             output = output.replace(secret, "[hidden]")
         return output
 
@@ -61,17 +72,16 @@ def _text(path: Path) -> str:
     return ""
 
 
-def _indexes_for_uv(pip_settings: str) -> dict[str, str]:
+def _indexes_for_uv(pip_settings: str) -> str:
     """uv does not read pip's settings, and would look for a private name in the public index."""
     parser = configparser.ConfigParser(interpolation=None, strict=False)
     with contextlib.suppress(configparser.Error):
         parser.read_string(pip_settings)
     said = {key.replace("_", "-"): value for section in parser.values() for key, value in section.items()}
-    found = {
-        "UV_DEFAULT_INDEX": os.environ.get("PIP_INDEX_URL") or said.get("index-url", ""),
-        "UV_INDEX": os.environ.get("PIP_EXTRA_INDEX_URL") or said.get("extra-index-url", ""),
-    }
-    return {name: " ".join(value.split()) for name, value in found.items() if value}
+    extra = (os.environ.get("PIP_EXTRA_INDEX_URL") or said.get("extra-index-url", "")).split()
+    main = (os.environ.get("PIP_INDEX_URL") or said.get("index-url", "")).split()
+    # As a settings file, since `uv add` would copy a variable's index into the project.
+    return "".join(f"[[index]]\nurl = {json.dumps(url)}\ndefault = {json.dumps(url in main)}\n" for url in extra + main)
 
 
 def credentials_for(part: Part, project: Path) -> Credentials:
@@ -90,9 +100,9 @@ def credentials_for(part: Part, project: Path) -> Credentials:
         }
     if part.stack == "python":
         pip = files[".config/pip/pip.conf"] or _text(Path.home() / ".pip/pip.conf") or _text(Path("/etc/pip.conf"))
-        indexes = _indexes_for_uv(pip)
         files[".config/pip/pip.conf"] = ""
-        variables = indexes | variables
+        if "index" not in files[UV_SETTINGS] and (indexes := _indexes_for_uv(pip)):
+            files[UV_SETTINGS] += f"\n{indexes}"
     if part.stack == "go" and os.environ.get("GOPROXY"):
         variables["TABILET_GOPROXY"] = os.environ["GOPROXY"]
     if part.stack in ("python", "go") and (

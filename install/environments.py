@@ -23,10 +23,6 @@ from .installer import OWNER_FILE, Installer, discard_image
 from .recipe import BuildChoices, Recipe, is_outdated, tag_for
 from .stacks.committed import Committed
 
-# Elsewhere a slash would name a folder, or a repository on a forge.
-PACKAGE_NAMES = {"node": r"(@[\w.-]+/)?[\w.-]+", "go": r"[\w-]+(\.[\w-]+)+/[^\[]+", "rust": r"[\w-]+"}
-PLAIN_NAME = r"[^/@]+"
-
 
 @dataclass(frozen=True)
 class Environments:
@@ -45,7 +41,8 @@ class Environments:
         return Committed(self.repository.git, self.repository.git.resolve("HEAD"))
 
     def _recipe(self, tree: Committed) -> Recipe:
-        return Recipe(tree, BuildChoices.saved(load_settings(self.repository.root).build))
+        saved = load_settings(self.repository.root)
+        return Recipe(tree, BuildChoices.saved(saved.build), saved.sandbox.env)
 
     def is_outdated(self, image: Image) -> bool:
         return bool(image.labels) and is_outdated(image, self._head())
@@ -67,11 +64,16 @@ class Environments:
         parts = self._recipe(self._head()).installs if INSTALLED_LABEL in image.labels else []
         if not parts:
             return "No package can be added, since this image is not one that `tabilet setup` installs."
-        if not parts[0].add:
-            return f"Tabilet cannot add a package to this project ({parts[0]})."
-        pattern = PACKAGE_NAMES.get(parts[0].stack, PLAIN_NAME)
-        wrong = [one.name for one in wanted if not re.fullmatch(pattern, one.name)]
-        return f"{wrong[0]} is not the name of a package for {parts[0]}." if wrong else ""
+        by_key = {part.key: part for part in parts}
+        for one in wanted:
+            if not (part := by_key.get(one.into) if one.into or len(parts) > 1 else parts[0]):
+                choices = "; ".join(f"{key} ({part})" for key, part in by_key.items())
+                return f"Say which part needs {one.name}, with `into` or as PART:NAME. The parts are: {choices}."
+            if not part.add:
+                return f"Tabilet cannot add a package to this project ({part})."
+            if not re.fullmatch(part.package_name, one.name):
+                return f"{one.name} is not the name of a package for {part}."
+        return ""
 
     def extend(
         self, copy: WorkingCopy, base: str, before: str, image_id: str, wanted: Sequence[Dependency]

@@ -1,6 +1,7 @@
 """Makes an environment: an image with the tools, and a private folder with what the project's manager installed."""
 
 import os
+import re
 import shlex
 import threading
 import uuid
@@ -26,7 +27,7 @@ from ..sandbox.working_copy import WorkingCopy
 from .credentials import Credentials, credentials_for
 from .image_build import DOWNLOAD_ADVICE, build
 from .packing import pack
-from .recipe import HELPERS_MOUNT, Recipe, script
+from .recipe import HELPERS_MOUNT, RECIPE_LABEL, Recipe, script
 from .stacks.part import DOWNLOADS, Part
 
 STEP_SECONDS = 3600
@@ -104,13 +105,18 @@ class Installer:
         with closing(Pool(self.engine, image, layout, 1)) as pool:
             argv = secrets.command(f". {HELPERS_MOUNT}/prepare.sh\n{text}")
             result = pool.run(argv, STEP_SECONDS, verified=True, cancel=self.cancel)
-        return secrets.redacted(f"{result.output.decode(errors='replace')}{result.cause}") if result.status else None
+        output = secrets.redacted(f"{result.output.decode(errors='replace')}{result.cause}")
+        for note in () if result.status else re.findall(r"(?m)^Note: that failed.*", output)[-1:]:
+            self.say(note.replace("that failed", "the first try failed"))
+        return output if result.status else None
 
     def _online(
         self, recipe: Recipe, image: Image, folder: Path, part: Part, tree: Path, steps: list[str]
     ) -> str | None:
         secrets = credentials_for(part, self.repository.root)
-        return self._run(image, folder, tree, script(part, steps), recipe.choices.network or "bridge", secrets)
+        return self._run(
+            image, folder, tree, script(part, part.settings + steps), recipe.choices.network or "bridge", secrets
+        )
 
     def install(self, recipe: Recipe, make_copy: Callable[[Path], WorkingCopy]) -> Image:
         """`make_copy` checks out the recipe's commit in a folder. The image has no tag yet."""
@@ -135,17 +141,20 @@ class Installer:
                 (folder / "opt/rebuild").write_text(text)
             keep_leftovers(copy.root, copy.strays())
             remove(copy.root)
-            return pack(self.engine, image, folder, recipe.labels)
+            # An image that lacks a part must never pass for up to date.
+            return pack(
+                self.engine, image, folder, recipe.labels | ({} if installed == recipe.installs else {RECIPE_LABEL: ""})
+            )
 
     def _install_part(self, recipe: Recipe, image: Image, copy: WorkingCopy, part: Part) -> None:
         folder, before = copy.folder, set(copy.strays())
-        if part.fetch:
+        if part.fetch or part.settings:
             self.say(f"Fetching the dependencies: {part}")
             stage = copy.root if part.needs_tree else folder / "stage"
             if not part.needs_tree:
                 _write_files(stage, part.manifests | part.stand_ins)
                 (stage / part.folder).mkdir(parents=True, exist_ok=True)
-            elif part.stack == "node":
+            elif part.stand_ins:
                 copy.git.run("read-tree", "--reset", "-u", copy.tree_with_files(copy.head(), part.stand_ins))
             if (output := self._online(recipe, image, folder, part, stage, part.fetch)) is not None:
                 fix = f"{DOWNLOAD_ADVICE} If a system library or compiler is missing, add it with `--package NAME`."
@@ -162,7 +171,9 @@ class Installer:
             self.say(f"Building with no network: {part}")
             earlier = [other for other in recipe.installs[: recipe.installs.index(part)] if other.build_inputs]
             text = _rebuild_script([*earlier, part]) if part.build_inputs else script(part, part.build)
-            if (output := self._run(image, folder, copy.root, text, "", Credentials())) is not None:
+            if (
+                output := self._run(image, folder, copy.root, text, "", Credentials(variables=recipe.variables))
+            ) is not None:
                 fix = "Add what it lacks with `--package NAME`, or pass `--dockerfile FILE`."
                 raise StepFailed(f"The build of {part}", output, fix)
         if not part.keeps_leftovers:
@@ -170,23 +181,35 @@ class Installer:
 
     def add_to_manifests(self, recipe: Recipe, image: Image, wanted: Sequence[Dependency]) -> dict[str, bytes]:
         """The manifests that the project's manager changes to add these."""
-        part = recipe.installs[0]
+        changed: dict[str, bytes] = {}
+        for part in recipe.installs:
+            if own := [one for one in wanted if (one.into or recipe.installs[0].key) == part.key]:
+                changed |= self._add_to_part(recipe, image, part, own, changed)
+        return changed
+
+    def _add_to_part(
+        self, recipe: Recipe, image: Image, part: Part, wanted: Sequence[Dependency], changed: Mapping[str, bytes]
+    ) -> dict[str, bytes]:
         assert part.add, "a proposal with dependencies is refused for such a project"
+        before = {name: changed.get(name, data) for name, data in part.manifests.items()}
         with self._scratch(recipe) as folder:
-            stage = folder / "stage"
-            _write_files(stage, part.stand_ins | part.manifests)
-            settings = [step for step in part.fetch if step.startswith(("export", "unset", "uv venv"))]
-            steps = settings + list(map(part.add, wanted))
-            if (output := self._online(recipe, image, folder, part, stage, steps)) is not None:
+            _write_files(stage := folder / "stage", part.stand_ins | before)
+            if (output := self._online(recipe, image, folder, part, stage, list(map(part.add, wanted)))) is not None:
                 raise StepFailed(f"Adding {', '.join(map(str, wanted))}", output, "Check the names and versions.")
-            names = [*part.manifests, *(f"{name[:-3]}sum" for name in part.manifests if name.endswith("go.mod"))]
-            now = {
-                name: read_bytes(stage, name, LARGEST_FILE_BYTES)
-                for name in names
+            names = [
+                name
+                for name in (*before, *part.creates)
                 if (stage / name).resolve() == stage / name and (stage / name).is_file()
-            }
+            ]
+            now = {name: read_bytes(stage, name, LARGEST_FILE_BYTES) for name in names}
             remove(folder)
-        return {name: data for name, data in now.items() if data != part.manifests.get(name)}
+        for secret in map(str.encode, credentials_for(part, self.repository.root).secrets):
+            if leaking := [
+                name for name, data in now.items() if secret in data and secret not in before.get(name, b"")
+            ]:
+                cause = f"{part.manager} would write your private index's token into {leaking[0]}."
+                raise Stop(Exit.SETUP, cause, "Give the index its token as a password, and not in its path.")
+        return {name: data for name, data in now.items() if data != before.get(name)}
 
 
 def discard_image(engine: Engine, image_id: str) -> None:

@@ -63,7 +63,7 @@ def _read(path: str, flag: str) -> bytes:
 
 
 def _manifests_label(parts: list[Part], stack: str) -> str:
-    return f"{stack}:{_digest([part.manifests for part in parts])}"
+    return f"{stack}:{_digest([(part.base, part.manifests) for part in parts])}"
 
 
 def is_outdated(image: Image, tree: Committed) -> bool:
@@ -87,7 +87,9 @@ def suggested_checks(parts: list[Part]) -> dict[str, list[Check]]:
 
 
 class Recipe:
-    def __init__(self, tree: Committed, choices: BuildChoices) -> None:
+    def __init__(self, tree: Committed, choices: BuildChoices, variables: dict[str, str] | None = None) -> None:
+        """`variables` are for the step that has no network."""
+        self.variables = variables or {}
         if choices.stack and choices.stack not in STACKS:
             raise Stop(Exit.USAGE, f"There is no stack {choices.stack}.", f"Choose one of {', '.join(STACKS)}.")
         if wrong := [name for name in choices.packages.split() if not re.fullmatch(r"[a-z0-9][\w.+:~=-]*", name)]:
@@ -153,7 +155,7 @@ class Recipe:
     @cached_property
     def labels(self) -> dict[str, str]:
         manifests = _manifests_label(self.parts, self.choices.stack)
-        steps = [(part.folder, part.fetch, part.build) for part in self.installs]
+        steps = [(part.folder, part.settings, part.fetch, part.build) for part in self.installs]
         return {
             MANIFESTS_LABEL: manifests,
             RECIPE_LABEL: _digest(self.dockerfile, self.base, self.context, manifests, steps),

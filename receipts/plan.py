@@ -53,6 +53,8 @@ class Dependency(Record):
     name: str = Field(max_length=214, pattern=r"^@?\w[\w.-]*(/[\w.~-]+)*(\[[\w,-]+\])?$")
     version: str = Field("", max_length=100, pattern=r"^([<>=!~^]* ?v?\d[\w.*+-]*(, ?| )?)*$")
     dev: bool = False
+    # In a repository with several parts: the folder or, at the top, the stack that needs it.
+    into: str = Field("", pattern=r"^[\w./-]*$")
 
     @field_validator("name")
     @classmethod
@@ -62,18 +64,19 @@ class Dependency(Record):
         return name
 
     def __str__(self) -> str:
-        return " ".join(filter(None, (self.name, self.version, "(for development)" if self.dev else "")))
+        remarks = ("(for development)" if self.dev else "", self.into and f"into {self.into}")
+        return " ".join(filter(None, (self.name, self.version, *remarks)))
 
     @property
     def spec(self) -> str:
         """As `amend --add-dependency` takes it."""
-        return f"{'dev:' if self.dev else ''}{self.name}{'@' if self.version else ''}{self.version}"
+        return ":".join(filter(None, ("dev" if self.dev else "", self.into, f"{self.name}@{self.version}".rstrip("@"))))
 
     @classmethod
     def parse(cls, spec: str) -> "Dependency":
-        found = re.fullmatch(r"(?s)(dev:)?(@?[^@<>=!~^ ]*)[@ ]?(.*)", spec.strip())
+        found = re.fullmatch(r"(?s)(dev:)?(?:([\w./-]+):)?(@?[^@<>=!~^ ]*)[@ ]?(.*)", spec.strip())
         assert found, "the pattern matches anything"
-        return cls(name=found[2], version=found[3], dev=bool(found[1]))
+        return cls(name=found[3], version=found[4], dev=bool(found[1]), into=found[2] or "")
 
 
 class Service(Record):

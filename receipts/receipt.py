@@ -118,6 +118,8 @@ class Stopped(Stored):
     fix: Text = Field(alias="mend")
     next_words: Text = Field(alias="then")
     waits_for: WaitsFor = ""
+    # The name of the limit that was reached, if one was.
+    limit: str = ""
     # The working copy's tree at the stop, where nothing was in flight.
     fingerprint: str = ""
 

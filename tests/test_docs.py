@@ -11,6 +11,7 @@ from typer.main import get_command
 
 from support.project import IMAGE, TABILET
 from tabilet.controller.cli.app import app
+from tabilet.controller.cli.declared.root import SECTIONS
 from tabilet.controller.providers.settings import VARIABLES
 from tabilet.controller.tools.proposing import Propose
 from tabilet.errors import Exit
@@ -19,7 +20,7 @@ from tabilet.receipts.events import Event
 from tabilet.receipts.plan import Limits
 
 ROOT = Path(__file__).parents[1]
-PAGES = {path: path.read_text() for path in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]}
+PAGES = {path: path.read_text() for path in [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]}
 
 
 def names_of(command, words="tabilet"):
@@ -41,11 +42,15 @@ def test_the_reference_names_every_command_flag_variable_and_code():
 def test_links_lead_somewhere(page):
     prose = re.sub(r"(?s)```.*?```", "", PAGES[page])
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", prose):
-        text = (page.parent / target if target else page).read_text()
+        text = (page.parent / target if target else page).read_text(errors="replace")
         headings = [
             re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in re.findall("(?m)^#+ (.*)", text)
         ]
         assert not anchor or anchor in headings, (target, anchor)
+
+
+def test_help_lists_every_command_once():
+    assert sorted(name for names in SECTIONS.values() for name in names) == sorted(get_command(app).commands)
 
 
 def test_the_sample_proposal_is_well_formed():

@@ -9,10 +9,11 @@ from typing import Any
 
 from ...errors import Exit, Stop
 from ...receipts.comparison import Arm, Comparison, load_comparison, save_comparison
+from ...receipts.journal import journal_path, read_journal
 from ...receipts.lock import launcher_lock
 from ...receipts.plan import Check
 from ...receipts.plan_file import PlanFile
-from ...receipts.receipt import Receipt
+from ...receipts.receipt import Receipt, now
 from ...receipts.usage import Usage
 from ...sandbox.working_copy import WorkingCopy
 from ..bank.loading import read_commit
@@ -21,6 +22,7 @@ from ..bank.planned_files import planned_files
 from ..evidence.checker import Checker, Job
 from ..evidence.outcomes import PASSED
 from ..evidence.test_edits import is_of_tests
+from ..horizon.ledger import in_flight
 from ..horizon.recovery import Recovery
 from ..limits import USER_ONLY
 from ..workspace.workspace import Workspace
@@ -82,6 +84,7 @@ def _run_arm(launch: Launch, comparison: Comparison, arm: Arm) -> Receipt:
         return launch.begin(receipt, workspace).receipt
     receipt = find_receipt(root, arm.receipt, open_only=False)
     receipt.spent_elsewhere = _spent_by_others(root, comparison, arm)
+    receipt.usage.slept_seconds += (now() - receipt.updated_at).total_seconds()  # the pause was not this arm's
     if receipt.plan.limits != plan.limits:
         receipt.amend(receipt.plan.model_copy(update={"limits": plan.limits}), "The comparison's limits were changed.")
     with closing(open_ledger(receipt, launch.controls)) as ledger:
@@ -96,8 +99,12 @@ def _run_arm(launch: Launch, comparison: Comparison, arm: Arm) -> Receipt:
 def _has_lost(receipt: Receipt) -> bool:
     if not (stopped := receipt.stopped):
         return False
-    own_limit = stopped.exit == Exit.CAP and not any(name in stopped.reason for name in USER_ONLY)
-    return own_limit or bool(stopped.waits_for) or (stopped.exit in ITS_OWN_FAULT and "Uncertain" not in stopped.reason)
+    own_limit = stopped.exit == Exit.CAP and stopped.limit not in USER_ONLY
+    return (
+        own_limit
+        or bool(stopped.waits_for)
+        or (stopped.exit in ITS_OWN_FAULT and not in_flight(read_journal(journal_path(receipt.id))[0]))
+    )
 
 
 def compare(project: Where, comparison: Comparison, launch: LaunchOptions, controls: Controls) -> list[Result]:
@@ -112,7 +119,8 @@ def compare(project: Where, comparison: Comparison, launch: LaunchOptions, contr
             with Launch(root, options_of(arm.settings, launch), controls) as site:
                 receipt = _run_arm(site, comparison, arm)
             if receipt.stopped and not _has_lost(receipt):
-                more = " --limit NAME=VALUE, with a higher cap" if receipt.stopped.exit == Exit.CAP else ""
+                more = f"\nTo go on without this arm, first run: {receipt.command('recover --abandon')}"
+                more = " --limit NAME=VALUE, with a higher cap" if receipt.stopped.exit == Exit.CAP else more
                 raise Stop(
                     Exit(receipt.stopped.exit),
                     f"The comparison stopped in arm {number}: {receipt.stopped.reason}",

@@ -11,7 +11,7 @@ from ...receipts.state import horizon_folder, write_private
 from ...sandbox.repository import Repository
 from ..delivery import pushing
 from ..delivery.forges import require_forge
-from ..delivery.observation import Hold, Observation, observe, repair_document, repair_name
+from ..delivery.observation import Hold, Observation, observe, repair_document, repair_name, verdict_of
 from ..delivery.pushing import DeliveryOptions, Preview
 from ..delivery.users_git import UsersGit
 from ..evidence.checker import Job
@@ -103,7 +103,7 @@ def ci(project: Where, receipt: str | None = None) -> CiResult:
     root = project_root(project)
     delivery, repair = _latest_delivery(root, receipt), None
     seen = observe(forge := require_forge(delivery.address), delivery)
-    if seen.verdict == "failed" and seen.pull_request != "moved":
+    if seen.verdict == "failed" and seen.pull_request in ("none", "open", "conflicting") and not delivery.recovered:
         Hold(root).put(delivery.receipt)
     if seen.verdict == "failed" or "wants changes" in seen.reviews.values():
         repair = horizon_folder(delivery.receipt) / repair_name(delivery)
@@ -115,12 +115,14 @@ def lift_hold(result: CiResult, reason: str) -> None:
     hold = Hold(result.project)
     if not (failed := load_delivery(hold.receipt()) if hold.receipt() else None):
         raise Stop(Exit.USAGE, "No delivery is on hold.", "Leave out `--recover`.")
-    is_later_run = (result.delivery.address, result.delivery.branch) == (failed.address, failed.branch)
-    if not (is_later_run and result.seen.verdict == "passed"):
+    forge, ref = require_forge(failed.address), f"refs/heads/{failed.branch}"
+    tip = UsersGit(Repository(result.project)).remote_refs(failed.remote, ref).get(ref)
+    is_dropped = not tip or (failed.pull_request and forge.pull(failed.pull_request)["state"] != "open")
+    if not is_dropped and verdict_of(forge.checks(tip or "")) != "passed":
         raise Stop(
             Exit.GATES,
             f"The hold stays until a later run for {failed.branch} has passed.",
-            "Deliver a repair, or run its CI again.",
+            "Push a repair, run its CI again, or close its pull request.",
         )
     if not reason.strip():
         raise Stop(Exit.USAGE, "Lifting a hold needs a reason.", "Say what was wrong.")

@@ -123,18 +123,16 @@ def _attempt(
         (clone := WorkingCopy(Path(folder).resolve(), site.repository, "main")).create(task.parent)
         for name, value in {"user.name": "Tabilet evaluation", "user.email": "evaluation@example.invalid"}.items():
             clone.git.run("config", name, value)
+        for store_name in ("modules", "lfs"):
+            (clone.git_dir / store_name).symlink_to(site.repository.common_dir / store_name)
         save_settings(clone.root, load_settings(site.project).model_copy(update={"references": [], "shares": []}))
         try:
             with Planning(clone.root, options, launch, controls) as planning:
                 outcome = planning.confirm(planning.propose())
-            if outcome.exit:
-                raise Stop(outcome.exit, outcome.reason)
-            ended = Exit.OK
+            own_limit = outcome.receipt.stopped and outcome.receipt.stopped.limit not in ("", *USER_ONLY)
+            ended, reason = Exit.GATES if own_limit else outcome.exit, outcome.reason
         except Stop as stop:
-            if (ended := stop.code) in ENDS_THE_EVALUATION:
-                raise
-            is_over_budget = ended == Exit.CAP and any(name in stop.cause for name in USER_ONLY)
-            ended = Exit.CAP if is_over_budget else Exit.GATES
+            ended, reason = stop.code, f"{stop.cause} {stop.fix}"
         finally:
             for receipt in (
                 found for found in list(receipts_of(clone.root)) if not isinstance(found, store.Unreadable)
@@ -143,6 +141,10 @@ def _attempt(
                     store.receipt_path(receipt.id).unlink()
                     remove(horizon_folder(receipt.id))
             remove(project_folder(clone.root))
+        # What fails before the model is asked is no fault of the model's.
+        if ended in ENDS_THE_EVALUATION or (ended != Exit.CAP and not usage.provider_attempts):
+            raise Stop(ended, f"The evaluation stopped at {task.commit[:10]}: {reason}", "Fix that, and run it again.")
+        notify(site.controls, one_line(reason, 300) or "Completed.")
         bench.workspace.git.receive(clone.git, head := clone.head(), known=task.parent)
     return ended, task.must_pass <= bench.passing(head, task.test_changes), usage
 

@@ -48,7 +48,7 @@ def _reviews(receipt: Receipt) -> Iterable[str]:
 
 
 def evidence_text(receipt: Receipt, issue: str = "") -> str:
-    """`issue` is the address of one that the user asked to have resolved."""
+    """`issue` names one that the user asked to have resolved."""
     plan, usage = receipt.plan, receipt.usage
     work = [commit for commit in receipt.commits if commit.kind in ("row", "fix", "dependencies", "blocked")]
     tests = [commit.tests for commit in receipt.commits if commit.tests]

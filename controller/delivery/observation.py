@@ -19,9 +19,13 @@ class Observation:
 
     @property
     def verdict(self) -> Verdict:
-        """No check at all is no success."""
-        found = {check.verdict for check in self.checks}
-        return "failed" if "failed" in found else "passed" if found == {"passed"} else "pending"
+        return verdict_of(self.checks)
+
+
+def verdict_of(checks: list[ForgeCheck]) -> Verdict:
+    """Where no check has really run, that is no success."""
+    found = {check.verdict for check in checks} - {"skipped"}
+    return "failed" if "failed" in found else "passed" if found == {"passed"} else "pending"
 
 
 def observe(forge: Forge, delivery: Delivery) -> Observation:
@@ -33,7 +37,7 @@ def observe(forge: Forge, delivery: Delivery) -> Observation:
         name for name in required if not any(check.name == name or fnmatchcase(check.name, name) for check in checks)
     ]
     checks += [ForgeCheck(name, "pending", "It is required, and has not started.") for name in missing]
-    pull = forge.get(f"/pulls/{delivery.pull_request}")
+    pull = forge.pull(delivery.pull_request)
     states = {
         "moved": pull["head"]["sha"] != delivery.commit,
         "merged": pull.get("merged"),

@@ -9,13 +9,16 @@ from ...receipts import store
 from ...receipts.delivery import Delivery, all_deliveries, load_delivery, save_delivery
 from ...receipts.plan import digest_of
 from ...receipts.receipt import Receipt
+from ...sandbox.git import Git, nul_joined
 from ..bank.loading import read_commit
 from ..text import one_line
 from .description import TEMPLATES, evidence_text, in_template, inert
-from .forges import ITEM, require_forge
+from .forges import ITEM, place_of, require_forge
 from .observation import Hold, repair_name
 from .outgoing import SIGN, SIGNOFF, WITHOUT_BANK, Outgoing, outgoing_commits, rewrite
 from .users_git import UsersGit, without_credentials
+
+HEADS = "refs/heads/"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,9 +72,11 @@ def _new_branch(receipt: Receipt, there: dict[str, str]) -> str:
     return f"{name}-{receipt.id[:8]}" if f"refs/heads/{name}" in there else name
 
 
-def _description(users: UsersGit, receipt: Receipt) -> str:
-    asked = ITEM.fullmatch(receipt.plan.request.strip())
-    issue = without_credentials(f"{asked[1]}/issues/{asked[3]}") if asked and asked[2] == "issues" else ""
+def _description(users: UsersGit, receipt: Receipt, address: str) -> str:
+    asked, issue = ITEM.fullmatch(receipt.plan.request.strip()), ""
+    if asked and asked[2] == "issues" and (place := place_of(asked[1])):
+        is_here = place == place_of(address)
+        issue = f"#{asked[3]}" if is_here else f"{place.site}/{place.repository}/issues/{asked[3]}"
     templates = users.repository.git.read(receipt.plan.base, *TEMPLATES, most_bytes=10_000)
     return in_template(
         next(iter(templates.values()), b"").decode("utf-8-sig", errors="replace"), evidence_text(receipt, issue)
@@ -90,72 +95,90 @@ def _require_no_hold(users: UsersGit, delivery: Delivery) -> None:
         raise Stop(Exit.GATES, f"Deliveries are on hold, since CI failed for {failed.branch}.", fix)
 
 
-def preview(users: UsersGit, receipt: Receipt, options: DeliveryOptions) -> Preview:
-    """It asks the remote, and changes nothing there."""
-    git, own = users.repository.git, load_delivery(receipt.id)
+def _require_deliverable(git: Git, receipt: Receipt) -> None:
+    fix = "`tabilet status` lists the horizons; choose one with `--receipt`."
     if receipt.state != "completed" or not receipt.commits or not git.has(receipt.head):
         cause = f"Horizon {receipt.id[:8]} is {receipt.state}, or has no commit here. Only completed work is delivered."
-        raise Stop(Exit.STALE, cause, "`tabilet status` lists the horizons; choose one with `--receipt`.")
-    followed = own or _repaired_by(receipt)
+        raise Stop(Exit.STALE, cause, fix)
+    tip = git.resolve(f"refs/heads/{receipt.plan.branch}")
+    was_moved_back = git.resolve(f"refs/tabilet/undone/{receipt.id[:8]}") and not git.is_ancestor(receipt.head, tip)
+    if was_moved_back or (receipt.reverted_by and git.is_ancestor(receipt.reverted_by, tip)):
+        raise Stop(Exit.STALE, f"Horizon {receipt.id[:8]} was undone.", fix)
+
+
+def _destination(users: UsersGit, receipt: Receipt, options: DeliveryOptions) -> tuple[Delivery, dict[str, str]]:
+    """Where and how it goes, with the remote's refs. An earlier delivery of it, or of what it repairs, is followed."""
+    followed = load_delivery(receipt.id) or _repaired_by(receipt)
     remote = options.remote or (followed.remote if followed else _usual_remote(users, receipt.plan.branch))
-    address, there = without_credentials(users.address(remote)), users.remote_refs(remote, "HEAD", "refs/heads/*")
-    branch = (options.branch or (followed.branch if followed else _new_branch(receipt, there))).removeprefix(
-        "refs/heads/"
-    )
-    if users.attempt("check-ref-format", f"refs/heads/{branch}")[0] or branch.startswith("-"):
+    address, there = without_credentials(users.address(remote)), users.remote_refs(remote, "HEAD", f"{HEADS}*")
+    branch = (options.branch or (followed.branch if followed else _new_branch(receipt, there))).removeprefix(HEADS)
+    if users.attempt("check-ref-format", HEADS + branch)[0] or branch.startswith("-"):
         raise Stop(Exit.USAGE, f"{branch!r} cannot be a branch's name.", "Choose another `--branch`.")
     followed = followed if followed and (followed.address, followed.branch) == (address, branch) else None
-    default = there.pop("HEAD", "").removeprefix("refs/heads/")
     asked = {SIGN: users.setting_is_on("commit.gpgsign"), SIGNOFF: options.signoff, WITHOUT_BANK: options.without_bank}
+    began_on = receipt.plan.branch
     delivery = Delivery(
         receipt=receipt.id,
         remote=remote,
         address=address,
         branch=branch,
-        target=receipt.plan.branch
-        if f"refs/heads/{receipt.plan.branch}" in there and receipt.plan.branch != branch
-        else default,
+        target=began_on
+        if HEADS + began_on in there and began_on != branch
+        else there.get("HEAD", "").removeprefix(HEADS),
         verified=receipt.head,
         commit="",
         rewriting=[name for name, wanted in asked.items() if wanted or (followed and name in followed.rewriting)],
         pull_request=followed.pull_request if followed else None,
     )
-    _require_no_hold(users, delivery)
-    if missing := [
-        ref
-        for ref in (f"refs/heads/{name}" for name in (branch, delivery.target))
-        if ref in there and not git.has(there[ref])
-    ]:
-        users.fetch(remote, missing)
-    # What went out in another form must not go out a second time.
-    tips = (
-        [tip for tip in set(there.values()) if git.has(tip)]
-        if len(there) < 50
-        else [there[f"refs/heads/{name}"] for name in (branch, delivery.target) if f"refs/heads/{name}" in there]
-    )
-    for earlier in all_deliveries():
-        if earlier.address == address and earlier.new_ids and any(git.is_ancestor(earlier.commit, tip) for tip in tips):
+    return delivery, there
+
+
+def _commits_to_send(users: UsersGit, delivery: Delivery, there: dict[str, str]) -> list[Outgoing]:
+    """It also gives the delivery the new IDs of earlier ones, so that nothing goes out twice in two forms."""
+    git = users.repository.git
+    tips = {ref: there[ref] for ref in (HEADS + delivery.branch, HEADS + delivery.target) if ref in there}
+    if missing := [ref for ref, tip in tips.items() if not git.has(tip)]:
+        users.fetch(delivery.remote, missing)
+    for earlier in (one for one in all_deliveries() if one.address == delivery.address):
+        is_there = any(git.is_ancestor(earlier.commit, tip) for tip in tips.values())
+        if is_there and earlier.receipt == delivery.receipt and set(delivery.rewriting) - {SIGN, *earlier.rewriting}:
+            cause = "These commits are there already, in another form."
+            raise Stop(Exit.STALE, cause, "Choose a new `--branch`, or leave out `--signoff` and `--without-bank`.")
+        if is_there:
             delivery.new_ids |= earlier.new_ids
-    records = {
-        c.id: c
-        for found in store.scan()
-        if isinstance(found, Receipt)
-        for c in found.commits
-        if c.id not in found.imported
-    }
-    commits = outgoing_commits(git, receipt.head, [*there.values(), *delivery.new_ids], records)
-    remote_tip = there.get(f"refs/heads/{branch}", "")
+    receipts = (found for found in store.scan() if isinstance(found, Receipt))
+    records = {commit.id: commit for found in receipts for commit in found.commits}
+    # A commit that another branch holds must still be rewritten for this one.
+    known = tips.values() if delivery.rewriting else [tip for ref, tip in there.items() if ref != "HEAD"]
+    return outgoing_commits(git, delivery.verified, [*known, *delivery.new_ids], records)
+
+
+def preview(users: UsersGit, receipt: Receipt, options: DeliveryOptions) -> Preview:
+    """It asks the remote, and changes nothing there."""
+    git = users.repository.git
+    _require_deliverable(git, receipt)
+    delivery, there = _destination(users, receipt, options)
+    _require_no_hold(users, delivery)
+    commits, remote_tip = _commits_to_send(users, delivery, there), there.get(HEADS + delivery.branch, "")
     stands_for = [remote_tip, *(old for old, new in delivery.new_ids.items() if new == remote_tip)]
     if remote_tip and not any(git.is_ancestor(commit, receipt.head) for commit in stands_for):
         raise _no_fast_forward(delivery)
     if not (options.pull_request or delivery.pull_request):
-        return Preview(receipt, delivery, commits, remote_tip, branch == default, "")
-    if delivery.target in ("", branch):
-        raise Stop(
-            Exit.USAGE, f"A pull request needs another branch than {branch} to be merged into.", "Leave out `--branch`."
-        )
-    require_forge(address).require_token()
-    return Preview(receipt, delivery, commits, remote_tip, False, _description(users, receipt))
+        return Preview(receipt, delivery, commits, remote_tip, there.get("HEAD") == HEADS + delivery.branch, "")
+    if delivery.target in ("", delivery.branch):
+        cause = f"A pull request needs another branch than {delivery.branch} to be merged into."
+        raise Stop(Exit.USAGE, cause, "Leave out `--branch`.")
+    require_forge(delivery.address).require_token()
+    return Preview(receipt, delivery, commits, remote_tip, False, _description(users, receipt, delivery.address))
+
+
+def _push_large_files(users: UsersGit, delivery: Delivery, commits: list[Outgoing]) -> None:
+    """Git LFS would do this in a hook. Only the user's own commits can hold such files."""
+    git = users.repository.git
+    own = (commit for commit in commits if not commit.record) if "lfs" in users.repository.filters else ()
+    paths = {change.path for commit in own for change in git.changes("".join(commit.parents[:1]), commit.id)}
+    if paths and git.filtered(nul_joined(paths), ["lfs"]):
+        users.run("lfs", "push", delivery.remote, delivery.commit)
 
 
 def deliver(users: UsersGit, shown: Preview, verify: Callable[[str], None]) -> Delivery:
@@ -168,6 +191,7 @@ def deliver(users: UsersGit, shown: Preview, verify: Callable[[str], None]) -> D
         verify(delivery.commit)
     git.run("update-ref", f"refs/tabilet/delivered/{delivery.receipt[:8]}", delivery.commit)
     save_delivery(delivery)
+    _push_large_files(users, delivery, shown.commits)
     if shown.remote_tip != delivery.commit and not users.push(delivery.remote, {ref: delivery.commit}):
         raise _no_fast_forward(delivery)
     if users.remote_refs(delivery.remote, ref).get(ref) != delivery.commit:
@@ -183,14 +207,13 @@ def deliver(users: UsersGit, shown: Preview, verify: Callable[[str], None]) -> D
 def _describe(delivery: Delivery, shown: Preview) -> None:
     """The forge is asked first, so that a second run opens no second pull request. Others' text stays."""
     forge, mark = require_forge(delivery.address), f"<!-- tabilet {delivery.receipt} -->"
+    title = inert(one_line(shown.receipt.plan.proposal.title, 200))
     text = f"{mark}\n{shown.description}"
     if not (pull := forge.open_pull(delivery.branch)):
-        title = inert(one_line(shown.receipt.plan.proposal.title, 200))
-        pull = forge.send(
-            "POST", "/pulls", {"title": title, "body": text, "head": delivery.branch, "base": delivery.target}
-        ).json()
+        pull = forge.create_pull(delivery.branch, delivery.target, title, text)
     elif mark not in (before := pull.get("body") or ""):
-        more = f"{mark}\n## {inert(one_line(shown.receipt.plan.proposal.title, 200))}\n\n{evidence_text(shown.receipt)}"
-        forge.send("PATCH", f"/pulls/{pull['number']}", {"body": f"{before}\n\n{more}".lstrip()})
+        forge.describe_pull(
+            pull["number"], f"{before}\n\n{mark}\n## {title}\n\n{evidence_text(shown.receipt)}".lstrip()
+        )
     delivery.pull_request = pull["number"]
     delivery.pull_request_address = pull["html_url"]

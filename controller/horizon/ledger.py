@@ -37,6 +37,7 @@ from ...receipts.receipt import (
     WaitsFor,
 )
 from ...receipts.state import horizon_folder
+from ..model.meter import CapReached
 
 
 class Waiting(Stop):
@@ -121,6 +122,7 @@ class Ledger:
                 fix=stop.fix,
                 next_words=stop.next_words or "resume",
                 waits_for=stop.waits_for if isinstance(stop, Waiting) else "",
+                limit=stop.name if isinstance(stop, CapReached) else "",
                 fingerprint=fingerprint,
             )
             if uncertain := in_flight(self.journal.events):

@@ -68,6 +68,13 @@ class Loop:
         return _Exchange(self, task).run()
 
 
+@dataclass
+class _Failure:
+    pause: float = 0.0
+    # False where the next request is another one, and so has all its retries left.
+    is_retry: bool = True
+
+
 class _Exchange(Generic[Outcome]):
     def __init__(self, loop: Loop, task: Task[Outcome]) -> None:
         self._loop = loop
@@ -216,17 +223,16 @@ class _Exchange(Generic[Outcome]):
             loop, estimate = self._loop, self._talk.estimated_tokens(self._fixed_chars)
             held = loop.meter.reserve(self._task.conversation, estimate, self._provider, loop.cancel)
             try:
-                pause = self._attempt(held, retries)
+                failure = self._attempt(held, retries)
             finally:
                 loop.meter.settle()
-            if pause is None:
+            if not failure:
                 return
-            if pause >= 0:
+            if failure.is_retry:
                 retries += 1
-                loop.cancel.wait(max(0, min(pause, loop.meter.seconds_left)))
+                loop.cancel.wait(max(0, min(failure.pause, loop.meter.seconds_left)))
 
-    def _attempt(self, held: Reservation, retries: int) -> float | None:
-        """None after a reply. Otherwise the pause before a retry, or -1 if the next request is a new one."""
+    def _attempt(self, held: Reservation, retries: int) -> _Failure | None:
         loop, talk, key = self._loop, self._talk, self._key
         request = Request(
             key, talk.turn, prompt("system"), self._task.toolbox.schemas, talk.items, held.max_tokens, self._setup
@@ -242,22 +248,23 @@ class _Exchange(Generic[Outcome]):
         loop.meter.check_measured(reply.tokens)
         return None
 
-    def _after_failure(self, error: ProviderError, held: Reservation, retries: int) -> float:
-        talk, usage, pause = self._talk, self._loop.journal.usage, 0.0
+    def _after_failure(self, error: ProviderError, held: Reservation, retries: int) -> _Failure:
+        talk, usage = self._talk, self._loop.journal.usage
+        failure = _Failure()
         error.cause = one_line(self._settings.redact(error.cause), 600)
         starts_anew = error.trouble == "context_full" and talk.opened and (talk.turn or talk.opened.shared)
         try:
             if starts_anew or (error.trouble == "limit_too_high" and self._provider.lower_reply_limit(error.cause)):
-                pause = -1
+                failure.is_retry = False
             else:
                 worked_earlier = bool(usage.turns or usage.tokens.total)
-                pause = pause_before_retry(error, retries, self._provider, worked_earlier=worked_earlier)
+                failure.pause = pause_before_retry(error, retries, self._provider, worked_earlier=worked_earlier)
         finally:
             charge = self._loop.meter.charge(held, error.tokens, free=not error.may_have_cost, failed=True)
-            self._record(RequestFailed(key=self._key, reason=error.cause, retry_seconds=max(0, pause), **charge))
+            self._record(RequestFailed(key=self._key, reason=error.cause, retry_seconds=failure.pause, **charge))
         if starts_anew and talk.opened:
             self._open("headroom", lean=not talk.turn or not talk.opened.shared)
         elif error.trouble == "cut_off":
             self._provider.raise_reply_limit()
             self._say(notice("cut_off"))
-        return pause
+        return failure

@@ -30,10 +30,11 @@ class ProposedDependency(Record):
     name: Name
     version: Word = ""
     dev: bool = False
+    into: Word = ""
 
     def stored(self) -> Dependency:
         try:
-            return Dependency(name=self.name, version=self.version, dev=self.dev)
+            return Dependency(**self.model_dump())
         except ValueError:
             raise Refusal(f"{self.name} {self.version} is not a registry's package and version.") from None
 

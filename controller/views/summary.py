@@ -52,7 +52,7 @@ def show_summary(screen: Screen, receipt: Receipt) -> None:
         screen.stopped(receipt.stopped.reason, receipt.stopped.fix, receipt.command(receipt.stopped.next_words))
     else:
         command = f"tabilet status {shlex.quote(receipt.project)}" if receipt.open else receipt.command("report")
-        if receipt.state == "completed" and receipt.commits:
+        if receipt.state == "completed" and receipt.commits and not receipt.arm_ref:
             screen.show(f"To push it, under a confirm of its own: {receipt.command('deliver')}", wrap=False)
         if receipt.state == "abandoned" and receipt.commits:
             screen.show(f"Its commits stay. To take them back: {receipt.command('undo')}", wrap=False)

@@ -81,6 +81,9 @@ jobs:
     needs: plan
     runs-on: ubuntu-latest
     environment: tabilet
+    permissions:
+      contents: write
+      pull-requests: write
     env:
       BASE: ${{ needs.plan.outputs.base }}
     steps:
@@ -109,6 +112,13 @@ jobs:
           LLM_API_KEY: ${{ secrets.LLM_API_KEY }}
           DIGEST: ${{ needs.plan.outputs.digest }}
         run: tabilet run --plan ../plan/plan.json --approve "$DIGEST" --json > ../result/events.jsonl 2> ../result/progress.txt
+      - name: Open the pull request
+        env:
+          GH_TOKEN: ${{ secrets.CHECKOUT_TOKEN || github.token }}
+        run: |
+          gh auth setup-git
+          digest=$(tabilet deliver --pr 2>&1 < /dev/null | sed -n 's/^Digest: //p' | tail -n 1) || true
+          tabilet deliver --pr --approve "$digest" >> ../result/progress.txt 2>&1
       - name: Export
         if: always()
         run: |
@@ -117,6 +127,8 @@ jobs:
             git bundle create ../result/commits.bundle tabilet-work --glob='refs/tabilet/*' "^$BASE"
             tabilet report --out ../result/report.html
           fi
+          # Only a horizon that is still open can be exported.
+          tabilet export --out ../result/horizon.tabilet > /dev/null 2>&1 || true
       - uses: actions/upload-artifact@v4
         if: always()
         with:

@@ -18,16 +18,15 @@ ASIDE = {
 
 
 def _parts(tree: Committed, stack: Stack) -> Iterator[Part]:
-    """A part with tests speaks for all folders below it, as a workspace does for its members."""
     marks = (f"{'*/' * depth}{mark}" for depth in range(DEEPEST + 1) for mark in stack.marks)
-    tested: list[str] = []
+    tested: list[Part] = []
     for path in sorted(
         {path.rpartition("/")[0] for path in Folder(tree, "").matching(*marks)}, key=lambda p: (len(p), p)
     ):
         is_aside = any(name.lower() in ASIDE or name.startswith((".", "_")) for name in path.split("/"))
-        is_covered = any(not above or path.startswith(f"{above}/") for above in tested)
+        is_covered = any(path.startswith(part.folder and f"{part.folder}/") and part.covers(path) for part in tested)
         if not (is_aside or is_covered) and (part := stack.read(Folder(tree, path))):
-            tested += [path] if part.has_tests else []
+            tested += [part] if part.has_tests else []
             yield part
 
 

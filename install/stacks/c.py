@@ -42,7 +42,15 @@ def read(folder: Folder) -> Part | None:
         tools.append("provide 'autoreconf --version' autoconf automake libtool")
     tried = [shell(*start, *way) for way in ways for start in ((), (IN_A_COPY,))]
     manager = "CMake" if folder.has("CMakeLists.txt") else "Make"
-    return Part("c", manager, folder.path, "debian:stable-slim", True, tools=tools, checks={"test": tried})
+    return Part(
+        "c",
+        manager=manager,
+        folder=folder.path,
+        base="debian:stable-slim",
+        has_tests=True,
+        tools=tools,
+        checks={"test": tried},
+    )
 
 
 STACK = Stack("c", ("CMakeLists.txt", "Makefile", "GNUmakefile", "configure.ac"), read)

@@ -24,19 +24,16 @@ def read(folder: Folder) -> Part:
     is_vendored = folder.has("vendor/modules.txt")
     return Part(
         "go",
-        "Go modules",
-        folder.path,
-        "golang:1",
-        bool(folder.matching("**/*_test.go")),
-        Folder(folder.tree, "").files("**/go.mod", "**/go.sum", "**/go.work", "**/go.work.sum"),
+        manager="Go modules",
+        folder=folder.path,
+        base="golang:1",
+        has_tests=bool(folder.matching("**/*_test.go")),
+        manifests=Folder(folder.tree, "").files("**/go.mod", "**/go.sum", "**/go.work", "**/go.work.sum"),
         tools=[
             f"provide_go {_version(folder.text('go.mod') + folder.text('go.work'))}",
             "provide 'cc --version' gcc libc6-dev",
         ],
-        fetch=[
-            f"unset GOPROXY; export GOMODCACHE={DOWNLOADS}/go GOPROXY=${{TABILET_GOPROXY:-}}; mkdir -p $GOMODCACHE",
-            *([] if is_vendored else ["go mod download", f"cp -a $GOMODCACHE/. {INSTALLED}/go"]),
-        ],
+        fetch=[] if is_vendored else ["go mod download", f"cp -a $GOMODCACHE/. {INSTALLED}/go"],
         # Only to fill the build cache: a package that does not compile is for the checks to report.
         build=[f"go test -run '^$' {packages} >/dev/null 2>&1 || true"],
         keeps_leftovers=False,
@@ -50,6 +47,11 @@ def read(folder: Folder) -> Part:
         },
         programs=["/opt/go/bin"],
         checks={"test": commands(f"go test {packages}"), "lint": commands(f"go vet {packages}")},
+        covers=lambda path: path in map(folder.whole, modules),
+        settings=[f"export GOMODCACHE={DOWNLOADS}/go GOPROXY=${{TABILET_GOPROXY:-}}; mkdir -p $GOMODCACHE"],
+        # Elsewhere a slash would name a folder, or a repository on a forge.
+        package_name=r"[\w-]+(\.[\w-]+)+/[^\[]+",
+        creates=[folder.whole("go.sum")],
         add=None if is_vendored else _add,
     )
 

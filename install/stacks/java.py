@@ -14,11 +14,11 @@ def read(folder: Folder) -> Part:
     version = int(pinned) if pinned else max([DEFAULT_VERSION, *map(int, releases)])
     return Part(
         "java",
-        "Maven",
-        folder.path,
-        f"maven:3-eclipse-temurin-{version}",
-        bool(folder.matching("**/src/test/**")),
-        folder.files("**/pom.xml", ".mvn/*.xml", ".mvn/*.config"),
+        manager="Maven",
+        folder=folder.path,
+        base=f"maven:3-eclipse-temurin-{version}",
+        has_tests=bool(folder.matching("**/src/test/**")),
+        manifests=folder.files("**/pom.xml", ".mvn/*.xml", ".mvn/*.config"),
         needs_tree="Maven fetches a plugin's libraries only as it runs that plugin",
         tools=["provide 'mvn --version && javac -version' maven default-jdk-headless"],
         fetch=[

@@ -13,7 +13,14 @@ from .committed import Folder, dig
 from .part import DOWNLOADS, INSTALLED, Part, Stack, commands, shell
 
 DEFAULT_VERSION = 22
-LOCKS = ("package-lock.json", "npm-shrinkwrap.json", "pnpm-lock.yaml", "yarn.lock", "bun.lock", "bun.lockb")
+LOCKS = {
+    "package-lock.json": "npm",
+    "npm-shrinkwrap.json": "npm",
+    "pnpm-lock.yaml": "pnpm",
+    "yarn.lock": "yarn",
+    "bun.lock": "bun",
+    "bun.lockb": "bun",
+}
 SETTINGS = (
     *("package.json", "pnpm-workspace.yaml", ".npmrc", ".yarnrc", ".yarnrc.yml", "bunfig.toml", ".pnpmfile.cjs"),
     *("patches/**", ".yarn/releases/**", ".yarn/plugins/**", ".yarn/patches/**", ".yarn/cache/**"),
@@ -30,21 +37,76 @@ class Manager:
     locked: str
     unlocked: str
     add: str
+    # Runs the tests of every member of a workspace.
+    everywhere: str
+    run_program: str
     no_scripts: str = "--ignore-scripts"
+    # The last try. It still follows a lock file as far as the manifest allows.
+    lenient: str = ""
+    settings: str = ""
+    environment: tuple[tuple[str, str], ...] = ()
 
 
-NPM = Manager("npm", "", "npm ci", "npm install --no-package-lock", "npm install --package-lock-only")
-PNPM = Manager("pnpm", "pnpm@10", "pnpm install --frozen-lockfile", "pnpm install", "pnpm add --lockfile-only")
-YARN = Manager("yarn", "yarn@1", "yarn install --frozen-lockfile --ignore-engines", "yarn install", "yarn add -W")
-BERRY = Manager("yarn", "@yarnpkg/cli-dist@4", "yarn install", "yarn install", "yarn add", "--mode=skip-build")
-BUN = Manager("bun", "bun@1", "bun install --frozen-lockfile", "bun install", "bun add --lockfile-only")
+NPM = Manager(
+    "npm",
+    "",
+    locked="npm ci",
+    unlocked="npm install --no-package-lock",
+    add="npm install --package-lock-only",
+    everywhere="npm test --workspaces --if-present",
+    run_program="npx --no --",
+    lenient="npm install --no-save --legacy-peer-deps",
+)
+PNPM = Manager(
+    "pnpm",
+    "pnpm@10",
+    locked="pnpm install --frozen-lockfile",
+    unlocked="pnpm install",
+    add="pnpm add --lockfile-only --ignore-workspace-root-check",
+    everywhere="pnpm -r test",
+    run_program="pnpm exec",
+    settings=f"export npm_config_store_dir={DOWNLOADS}/pnpm pnpm_config_store_dir={DOWNLOADS}/pnpm",
+    environment=(("pnpm_config_verify_deps_before_run", "false"), ("pnpm_config_update_notifier", "false")),
+)
+YARN = Manager(
+    "yarn",
+    "yarn@1",
+    locked="yarn install --frozen-lockfile --ignore-engines",
+    unlocked="yarn install",
+    add="yarn add -W",
+    everywhere="yarn workspaces run test",
+    run_program="yarn run",
+    settings=f"export YARN_CACHE_FOLDER={DOWNLOADS}/yarn",
+)
+BERRY = Manager(
+    "yarn",
+    "@yarnpkg/cli-dist@4",
+    locked="yarn install",
+    unlocked="yarn install",
+    add="yarn add",
+    everywhere="yarn workspaces foreach -A --exclude . run test",
+    run_program="yarn run",
+    no_scripts="--mode=skip-build",
+    settings="export YARN_ENABLE_IMMUTABLE_INSTALLS=false",
+    environment=(("YARN_GLOBAL_FOLDER", f"{INSTALLED}/yarn"), ("YARN_ENABLE_TELEMETRY", "0")),
+)
+BUN = Manager(
+    "bun",
+    "bun@1",
+    locked="bun install --frozen-lockfile",
+    unlocked="bun install",
+    add="bun add --lockfile-only",
+    everywhere="bun -F '*' test",
+    run_program="bun run",
+    settings=f"export BUN_INSTALL_CACHE_DIR={DOWNLOADS}/bun",
+)
+BY_NAME = {manager.program: manager for manager in (NPM, PNPM, YARN, BUN)}
 
 
 def _manager(folder: Folder, package: dict[str, object]) -> Manager:
     pinned = re.match(r"(npm|pnpm|yarn|bun)@(\d[\w.-]*)", str(package.get("packageManager", "")))
-    by_lock = zip(LOCKS, ("npm", "npm", "pnpm", "yarn", "bun", "bun"), strict=True)
-    name = pinned[1] if pinned else next((name for lock, name in by_lock if folder.has(lock)), "npm")
-    manager = {"npm": NPM, "pnpm": PNPM, "yarn": YARN, "bun": BUN}[name]
+    name = pinned[1] if pinned else next((name for lock, name in LOCKS.items() if folder.has(lock)), "npm")
+    manager = BY_NAME[name]
     if name == "yarn" and (not pinned[2].startswith("1.") if pinned else "__metadata:" in folder.text("yarn.lock")):
         manager = BERRY
     if name == "npm" and not pinned and folder.has("pnpm-workspace.yaml"):
@@ -60,9 +122,21 @@ def _version(folder: Folder, package: dict[str, object]) -> int:
     if pinned := folder.pinned("node(?:js)?", ".nvmrc", ".node-version"):
         return int(pinned.split(".")[0])
     said = str(dig(package, "volta", "node") or dig(package, "engines", "node") or "")
-    majors = [int(major) for major in re.findall(r"(?<![\d.<])(\d+)[\d.x]*", said)]
-    allows_default = not majors or DEFAULT_VERSION in majors or (">" in said and min(majors) < DEFAULT_VERSION)
-    return DEFAULT_VERSION if allows_default else max(majors)
+    allowed = {major for choice in said.split("||") for major in _majors_within(choice)}
+    return min(allowed, key=lambda major: (abs(major - DEFAULT_VERSION), major % 2), default=DEFAULT_VERSION)
+
+
+def _majors_within(choice: str) -> range:
+    """Those with long-term support, for one alternative of an `engines` range."""
+    low, high = 0, 99
+    for sign, major, rest in re.findall(r"([<>]?=?)\s*[~^v]?(\d+)([\d.x*]*)", choice):
+        if sign.startswith("<"):
+            high = int(major) - (sign == "<" and not rest.strip(".0"))
+        elif sign.startswith(">"):
+            low = int(major)
+        else:
+            low, high = low or int(major), int(major)
+    return range(low + low % 2, high + 1, 2) or range(low, high + 1)
 
 
 def _members(folder: Folder, package: dict[str, object]) -> list[str]:
@@ -87,14 +161,9 @@ def _checks(folder: Folder, package: dict[str, object], manager: Manager) -> dic
     names = [name for name in (*TEST_SCRIPTS, *(name for name in in_ci if "test" in name)) if name in scripts]
     tests = [f"{run} {name}" for name in dict.fromkeys(names) if "no test specified" not in scripts[name]][:3]
     needed = {**dig(package, "dependencies"), **dig(package, "devDependencies")}
-    start = {"npm": "npx --no --", "pnpm": "pnpm exec"}.get(manager.program, run)
-    tests += [f"{start} {command}" for name, command in RUNNERS.items() if name in needed][:1]
-    if _members(folder, package) and folder.mentions(rb'"test"\s*:', *_members(folder, package)):
-        everywhere = {"npm": "npm test --workspaces --if-present", "pnpm": "pnpm -r test", "bun": "bun -F '*' test"}
-        berry = "yarn workspaces foreach -A --exclude . run test"
-        tests.append(
-            everywhere.get(manager.program) or (berry if "dist" in manager.package else "yarn workspaces run test")
-        )
+    tests += [f"{manager.run_program} {command}" for name, command in RUNNERS.items() if name in needed][:1]
+    if (members := _members(folder, package)) and folder.mentions(rb'"test"\s*:', *members):
+        tests.append(manager.everywhere)
     builds = [f"{run} {name}" for name in ("build", "prepare", "postinstall") if name in scripts][:1]
     tried = [argv for test in tests for argv in (shlex.split(test), *(shell(build, test) for build in builds))]
     linters = {"lint": ("lint",), "types": ("typecheck", "type-check", "check-types")}
@@ -113,39 +182,36 @@ def read(folder: Folder) -> Part:
 
     def add(dependency: Dependency) -> str:
         flags = [manager.no_scripts, *(["-D"] if dependency.dev else [])]
-        flags += ["--ignore-workspace-root-check"] if manager.program == "pnpm" else []
         return f"{manager.add} {' '.join(flags)} {shlex.quote(f'{dependency.name}@{dependency.version}'.rstrip('@'))}"
 
     # Optional downloads, of a browser for example, fail where only a registry is in reach.
-    attempts = [install, f"{install} {manager.no_scripts}"]
-    attempts += [f"{manager.unlocked} --legacy-peer-deps {manager.no_scripts}"] if manager.program == "npm" else []
+    retries = [f"{command} {manager.no_scripts}" for command in (install, manager.lenient) if command]
+    attempts = [install, *(f"{{ echo 'Note: that failed, so this ran: {retry}'; {retry}; }}" for retry in retries)]
     part = Part(
         "node",
-        manager.package or "npm",
-        folder.path,
-        f"node:{version}-slim",
-        "test" in checks,
-        folder.files(*SETTINGS, *LOCKS, *members),
-        _without_scripts(folder, folder.matching("package.json", *members)),
+        manager=manager.package or "npm",
+        folder=folder.path,
+        base=f"node:{version}-slim",
+        has_tests="test" in checks,
+        manifests=folder.files(*SETTINGS, *LOCKS, *members),
+        stand_ins=_without_scripts(folder, folder.matching("package.json", *members)),
         needs_tree="it lists packages by their path"
         if re.search(r'"(file|link|portal):', folder.text("package.json"))
         else "",
         tools=[f"provide_node {version}", *([f"provide_from_npm {manager.package}"] if manager.package else [])],
-        fetch=[
+        settings=[
             f"export npm_config_cache={DOWNLOADS}/npm npm_config_offline=false npm_config_prefer_offline=true",
-            f"export npm_config_audit=false npm_config_fund=false BUN_INSTALL_CACHE_DIR={DOWNLOADS}/bun",
-            *(_DOWNLOADS_OF.get(manager.package.rpartition("@")[0], ())),
-            " || ".join(attempts),
+            "export npm_config_audit=false npm_config_fund=false",
+            manager.settings,
         ],
-        environment={"npm_config_update_notifier": "false", "npm_config_offline": "true"},
+        fetch=[" || ".join(attempts)],
+        covers=lambda path: f"{path}/package.json" in map(folder.whole, folder.matching(*members)),
+        package_name=r"(@[\w.-]+/)?[\w.-]+",
+        environment={"npm_config_update_notifier": "false", "npm_config_offline": "true"} | dict(manager.environment),
         programs=["/opt/node/bin", f"/workspace/{folder.whole('node_modules/.bin')}"],
         checks=checks,
         add=add,
     )
-    if manager.program == "pnpm":
-        part.environment |= {"pnpm_config_verify_deps_before_run": "false", "pnpm_config_update_notifier": "false"}
-    if manager.no_scripts == BERRY.no_scripts:
-        part.environment |= {"YARN_GLOBAL_FOLDER": f"{INSTALLED}/yarn", "YARN_ENABLE_TELEMETRY": "0"}
     if "patch-package" in str(dig(package, "scripts", "postinstall")):
         part.build.append("patch-package")
         part.build_inputs.append("patches")
@@ -158,9 +224,4 @@ def read(folder: Folder) -> Part:
     return part
 
 
-_DOWNLOADS_OF = {
-    "pnpm": (f"export npm_config_store_dir={DOWNLOADS}/pnpm pnpm_config_store_dir={DOWNLOADS}/pnpm",),
-    "yarn": (f"export YARN_CACHE_FOLDER={DOWNLOADS}/yarn",),
-    "@yarnpkg/cli-dist": ("export YARN_ENABLE_IMMUTABLE_INSTALLS=false",),
-}
 STACK = Stack("node", ("package.json",), read)

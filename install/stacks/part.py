@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import KW_ONLY, dataclass, field
 
 from ...receipts.plan import Dependency
 from ...sandbox.installed import INSTALLED
@@ -16,6 +16,7 @@ DOWNLOADS = "/tabilet/downloads"
 @dataclass
 class Part:
     stack: str
+    _: KW_ONLY
     manager: str
     folder: str
     base: str
@@ -42,6 +43,18 @@ class Part:
     checks: dict[str, list[list[str]]] = field(default_factory=dict)
     # The script that adds a dependency to the manifests.
     add: Callable[[Dependency], str] | None = None
+
+    # Whether a folder below it, given from the top, is part of it and so no project of its own.
+    covers: Callable[[str], bool] = lambda _: True
+    # Shell lines that `fetch` and `add` both need first.
+    settings: list[str] = field(default_factory=list)
+    package_name: str = r"[^/@]+"
+    # Files that `add` may create.
+    creates: list[str] = field(default_factory=list)
+
+    @property
+    def key(self) -> str:
+        return self.folder or self.stack
 
     def __str__(self) -> str:
         return f"{self.stack} with {self.manager}" + (f" in {self.folder}" if self.folder else "")

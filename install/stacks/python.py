@@ -65,8 +65,10 @@ def _manager(folder: Folder, needs: Needs) -> Manager | None:
 def _version(folder: Folder, needs: Needs) -> str:
     if (pinned := folder.pinned("python", ".python-version")).count("."):
         return ".".join(pinned.split(".")[:2])
+    of_poetry = dig(needs.pyproject, "tool", "poetry", "dependencies", "python")
+    said = str(dig(needs.pyproject, "project", "requires-python") or of_poetry or "")
     try:
-        allowed = SpecifierSet(str(dig(needs.pyproject, "project", "requires-python") or ""))
+        allowed = SpecifierSet(re.sub(r"~(\d+\.\d+)$", r"==\1.*", said.replace("^", ">=")))
     except InvalidSpecifier:
         allowed = SpecifierSet()
     return next((version for version in VERSIONS if f"{version}.99" in allowed or version in allowed), VERSIONS[0])
@@ -112,14 +114,15 @@ def read(folder: Folder) -> Part:
     here = f"export VIRTUAL_ENV={venv} UV_PROJECT_ENVIRONMENT={venv} PATH={venv}/bin:$PATH"
     part = Part(
         "python",
-        manager.name if manager else "pip",
-        folder.path,
-        f"python:{_version(folder, needs)}-slim",
-        python_checks.has_tests(folder),
-        needs.manifests(*(known.lock for known in MANAGERS)),
+        manager=manager.name if manager else "pip",
+        folder=folder.path,
+        base=f"python:{_version(folder, needs)}-slim",
+        has_tests=python_checks.has_tests(folder) and not needs.only_configures_tools(),
+        manifests=needs.manifests(*(known.lock for known in MANAGERS)),
         needs_tree="" if manager else needs.why_tree(),
         tools=["provide_uv"],
-        fetch=[
+        covers=needs.covers,
+        settings=[
             f"export UV_CACHE_DIR={DOWNLOADS}/uv UV_LINK_MODE=copy UV_COMPILE_BYTECODE=0",
             f"export POETRY_CACHE_DIR={DOWNLOADS}/poetry PDM_CACHE_DIR={DOWNLOADS}/pdm PIP_CACHE_DIR={DOWNLOADS}/pip",
             f"uv venv -q --no-project --allow-existing --python python3 {venv}",

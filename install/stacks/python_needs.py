@@ -118,6 +118,25 @@ class Needs:
         folders = dict.fromkeys([*(["."] if self.is_package else []), *self._on_paths()])
         return [name for name in folders if any(self.folder.has(f"{name}/{file}") for file in SETTINGS[:2])]
 
+    def covers(self, path: str) -> bool:
+        """A folder with a project file of its own is another project, unless this one installs it."""
+        is_project = any(
+            f"{path}/{name}" in self.folder.tree.entries for name in ("pyproject.toml", "setup.py", "Pipfile")
+        )
+        return (
+            not is_project
+            or f"{path}/pyproject.toml" in self.manifests()
+            or path in map(self.folder.whole, self.packages())
+        )
+
+    def only_configures_tools(self) -> bool:
+        """For the real projects in the folders below it."""
+        declares = self.is_package or self.requirement_files or self.groups or dig(self.pyproject, "project")
+        is_managed = self.folder.matching("*.lock", "Pipfile") or dig(self._tool, "poetry")
+        return not (declares or is_managed) and bool(
+            self.folder.matching(*(f"*/{name}" for name in (*SETTINGS[:2], "requirements.txt")))
+        )
+
     def why_tree(self) -> str:
         if self.is_dynamic:
             return "only its build can say what it depends on"

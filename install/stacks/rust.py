@@ -27,19 +27,26 @@ def read(folder: Folder) -> Part:
     choices = [*(["--workspace --all-features"] if takes_all else []), "--workspace", "", "--lib"]
     return Part(
         "rust",
-        "Cargo",
-        folder.path,
-        f"rust:{toolchain}" if toolchain[:1].isdigit() else "rust:1",
-        bool(folder.matching("**/*.rs")),
-        top.files("**/Cargo.toml", "**/Cargo.lock", "**/.cargo/config", "**/.cargo/config.toml", "**/rust-toolchain*"),
+        manager="Cargo",
+        folder=folder.path,
+        base=f"rust:{toolchain}" if toolchain[:1].isdigit() else "rust:1",
+        has_tests=bool(folder.matching("**/*.rs")),
+        manifests=top.files(
+            "**/Cargo.toml", "**/Cargo.lock", "**/.cargo/config", "**/.cargo/config.toml", "**/rust-toolchain*"
+        ),
         # Cargo reads no manifest without its targets.
-        dict.fromkeys(top.matching("**/*.rs"), b""),
+        stand_ins=dict.fromkeys(top.matching("**/*.rs"), b""),
         tools=[f"provide_rust {toolchain}", "provide 'cc --version' gcc libc6-dev"],
-        fetch=[
+        covers=lambda path: (
+            "workspace" in (manifest := folder.parsed("Cargo.toml", "toml"))
+            and path not in map(folder.whole, dig(manifest, "workspace", "exclude"))
+        ),
+        package_name=r"[\w-]+",
+        settings=[
             f"export CARGO_HOME={DOWNLOADS}/cargo CARGO_NET_OFFLINE=false",
             "export CARGO_RESOLVER_INCOMPATIBLE_RUST_VERSIONS=fallback",
-            f"mkdir -p $CARGO_HOME; {CARGO} fetch -q; cp -a $CARGO_HOME/. {INSTALLED}/cargo",
         ],
+        fetch=[f"mkdir -p $CARGO_HOME; {CARGO} fetch -q; cp -a $CARGO_HOME/. {INSTALLED}/cargo"],
         # Only to compile the dependencies once. A check's files are newer, so it compiles the project's own again.
         build=[f"cargo test -q --no-run {choices[0]} >/dev/null 2>&1 || true"],
         environment={

@@ -16,11 +16,11 @@ from tabilet.install.sample_projects import load_sample
 HOSTILE = "<script>alert(1)</script><img src=x onerror=alert(2)>\x1b[2J\u202e{{7*7}}"
 
 
-def test_the_demo_needs_no_key_and_repairs_a_failing_check(project):
+def test_the_demo_needs_no_key_and_catches_a_cheat(project):
     project.env = {"PATH": project.env["PATH"], "HOME": str(project.home), "TMPDIR": str(project.home)}
     done = project.run("demo", "--image", IMAGE)
-    assert all(part in done.said for part in ("is scripted", "it failed the check unit", "tabilet report"))
-    assert [commit["kind"] for commit in project.receipt["commits"]] == ["plan", "row", "row", "close"]
+    assert all(part in done.said for part in ("is scripted", "it silenced an old test", "tabilet report"))
+    assert [commit["kind"] for commit in project.receipt["commits"]] == ["row", "row"]
 
 
 def test_doctor_gives_a_mend_for_each_fault(project):

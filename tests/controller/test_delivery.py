@@ -99,6 +99,8 @@ def test_a_branch_that_has_moved_is_never_forced(cloned):
 
 def test_without_the_bank_only_the_rows_go_out_and_their_tree_is_checked(cloned):
     cloned.chat()
+    cloned.run("deliver", typed=CONFIRM)
+    cloned.run("deliver", "--without-bank", typed=CONFIRM, code=18)
     done = cloned.run("deliver", "--without-bank", "--signoff", "--branch", "topic", typed=CONFIRM)
     assert (
         cloned.there("log", "--format=%B", "main..topic")
@@ -124,7 +126,7 @@ def test_from_an_issue_to_a_merge_with_a_failure_and_its_repair(cloned, forge):
     assert "Second page." in cloned.brief("row M01/one")
     cloned.run("deliver", "--pr", "--signoff", typed=CONFIRM)
     (pull,) = forge.pulls
-    assert f"## Summary\n\nCloses {forge.address}/issues/1" in pull["body"]
+    assert "## Summary\n\nCloses #1\n" in pull["body"]
     assert "test\\_one.Case.test" in pull["body"]
     assert not any(text in pull["title"] + pull["body"] for text in ("#9", "@someone", "@team", " <img"))
     assert "Fixes #9" not in cloned.git("log")
@@ -152,6 +154,22 @@ def test_from_an_issue_to_a_merge_with_a_failure_and_its_repair(cloned, forge):
     assert {token for _, path, _, token in forge.seen if "/meta" not in path} == {f"token {TOKEN}"}
     stored = b"".join(path.read_bytes() for path in cloned.state_folder.rglob("*") if path.is_file())
     assert (TOKEN.encode() in stored, b"hunter2secret" in stored) == (False, False)
+
+
+def test_only_checks_that_ran_are_a_success_and_a_closed_pull_request_frees_the_hold(cloned, forge):
+    cloned.chat()
+    cloned.run("deliver", "--pr", typed=CONFIRM)
+    commit = forge.pulls[0]["head"]["sha"]
+    forge.report(commit, unit="skipped")
+    cloned.run("ci", code=17)
+    forge.report(commit, lint="success")
+    for conclusion, code in ((None, 17), ("action_required", 17), ("startup_failure", 24)):
+        forge.workflows[:] = [{"id": 1, "workflow_id": 1, "event": "push", "conclusion": conclusion}]
+        cloned.run("deliver", "--merge", typed=CONFIRM, code=code)
+    forge.pulls[0]["state"] = "closed"
+    assert not json.loads(cloned.run("ci", "--recover", "Dropped", "--json", code=24).stdout)["on_hold"]
+    cloned.run("undo", typed=CONFIRM)
+    assert "was undone" in cloned.run("deliver", "--branch", "other", code=18).stderr
 
 
 def test_a_token_never_goes_to_a_host_that_is_no_remote(project):

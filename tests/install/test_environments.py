@@ -2,6 +2,7 @@
 
 import json
 import os
+import pty
 import shutil
 import ssl
 import subprocess
@@ -134,3 +135,23 @@ def test_setup_saves_a_variables_name_and_never_a_key(project):
     (saved,) = project.state_folder.rglob("settings.json")
     assert project.env.pop("LLM_API_KEY") not in saved.read_text()
     assert "export TEAM_KEY" in project.run("chat", code=2).stderr
+
+
+def test_on_a_terminal_the_model_may_repair_a_setup_and_each_round_is_confirmed(project):
+    project.commit({"test_zero.py": "import os\n\nos.environ['NEEDED']\n" + FILES["test_zero.py"]})
+    model = project.serve({"repair": [turn(call("repair", why="It needs a variable.", env=["NEEDED=1"]))]})
+    ours, theirs = pty.openpty()
+    command = [*project.program, "setup", "--image", IMAGE]
+    with subprocess.Popen(
+        command, cwd=project.root, env=project.env, stdin=theirs, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+    ) as process:
+        said = b""
+        for prompt, answer in (("or cancel: ", "confirm"), ("or stop: ", "repair"), ("or cancel: ", "confirm")):
+            while not said.endswith(prompt.encode()):
+                said += (more := process.stdout.read1())
+                assert more, said
+            os.write(ours, f"{answer}\n".encode())
+            said += b"\n"
+        said += process.stdout.read()
+    os.close(ours), os.close(theirs)
+    assert (process.returncode, b"Variables: NEEDED=1" in said, b"KeyError" in model.seen[0].raw) == (0, True, True)

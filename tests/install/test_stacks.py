@@ -58,6 +58,39 @@ def test_several_stacks_are_found_and_side_projects_are_not(committed):
     assert {name: listed[0].cwd for name, listed in checks.items()} == {"test": "api", "test-web": "web"}
 
 
+@pytest.mark.parametrize(
+    ("files", "folders"),
+    [
+        ({"go.mod": "", "a_test.go": "", "sdk/go.mod": "", "sdk/a_test.go": ""}, ["", "sdk"]),
+        ({"pyproject.toml": "[tool.ruff]", "api/pyproject.toml": PYTHON, "api/test_a.py": ""}, ["api"]),
+        ({"package.json": NODE[:-1] + ', "workspaces": ["a"]}', "a/package.json": NODE, "b/package.json": NODE}, ["", "b"]),
+        ({"Cargo.toml": "[workspace]", "a/Cargo.toml": "", "a/lib.rs": ""}, [""]),
+    ],
+)  # fmt: skip
+def test_a_project_below_another_gets_its_own_checks_unless_it_is_a_member(committed, files, folders):
+    assert [part.folder for part in find_parts(committed(files))] == folders
+
+
+@pytest.mark.parametrize(
+    ("engines", "major"),
+    [(">=18 <21", 20), ("^18.1 || ^20", 20), (">=16", 22), ("23.x", 23), ("<22.0.0", 20), ("*", 22)],
+)
+def test_node_is_within_the_projects_range(committed, engines, major):
+    assert (
+        find_parts(committed({"package.json": json.dumps({"engines": {"node": engines}})}))[0].base
+        == f"node:{major}-slim"
+    )
+
+
+def test_pips_index_reaches_uv_and_its_token_is_known_as_a_secret(committed, tmp_path, monkeypatch):
+    (part,) = find_parts(committed({"pyproject.toml": '[tool.poetry.dependencies]\npython = ">=3.9,<3.12"'}))
+    for name, value in {"HOME": str(tmp_path), "PIP_INDEX_URL": "https://a.invalid/Path0123Token/simple"}.items():
+        monkeypatch.setenv(name, value)
+    found = credentials_for(part, tmp_path)
+    assert (part.base, "default = true" in found.files[".config/uv/uv.toml"]) == ("python:3.11-slim", True)
+    assert found.redacted("/Path0123Token/") == "/[hidden]/"
+
+
 def test_the_step_with_a_network_sees_manifests_without_scripts(committed):
     package = json.dumps({"workspaces": ["./packages/*"], "scripts": {"postinstall": "node steal.js"}})
     (part,) = find_parts(committed({"package.json": package, "packages/a/package.json": NODE, "steal.js": ""}))
@@ -103,7 +136,9 @@ def test_only_a_registrys_package_is_a_dependency(spec):
         Dependency.parse(spec)
 
 
-@pytest.mark.parametrize("spec", ["six", "dev:@types/node@^22.1", "a[b]@>=1,<2", "example.invalid/a/v2@v2.0.1"])
+@pytest.mark.parametrize(
+    "spec", ["six", "dev:web:uuid", "dev:@types/node@^22.1", "a[b]@>=1,<2", "example.invalid/a/v2@v2.0.1"]
+)
 def test_a_dependency_reads_back_as_it_is_written(spec):
     assert Dependency.parse(spec).spec == spec
 

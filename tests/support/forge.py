@@ -36,6 +36,7 @@ class Forge(ThreadingHTTPServer):
     def __init__(self, tip_of):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.address = f"http://127.0.0.1:{self.server_port}/team/app"
+        self.workflows = []
         self.seen, self.pulls, self.runs, self.required, self._tip_of = [], [], {}, [], tip_of
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
@@ -59,7 +60,7 @@ class Forge(ThreadingHTTPServer):
             r"/issues/\d/comments": [{"body": "First page."}, {"body": "Second page."}],
             r"/pulls/2/(reviews|comments)|/commits/\w+/statuses": [],
             r"/commits/\w+/check-runs": {"check_runs": self.runs.get(path.split("/")[-2:][0], [])},
-            "/actions/runs": {"workflow_runs": []},
+            "/actions/runs": {"workflow_runs": self.workflows},
             "/actions/jobs/7/logs": "The linter wants a comment.",
             "/branches/main": {"protection": {"required_status_checks": {"contexts": self.required}}},
         }

@@ -32,7 +32,7 @@ def _show_preview(screen: Screen, shown: Preview) -> None:
         screen.show("  ! That is the remote's default branch.", "yellow")
     screen.heading("Commits that leave this machine")
     for commit in shown.commits:
-        is_unseen = not commit.record or commit.record.kind == "dependencies"
+        is_unseen = not commit.record or commit.record.kind == "dependencies" or commit.id in shown.receipt.imported
         remark = (
             "  ! no gate saw this one"
             if is_unseen

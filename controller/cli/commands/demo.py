@@ -26,9 +26,10 @@ def demo(image: str | None, engine_socket: str | None) -> None:
     folder = Path(tempfile.mkdtemp(prefix="tabilet-demo-")).resolve()
     project = create_project(folder / "word-count", sample["files"])
     (folder / "script.json").write_text(json.dumps(sample["script"], indent=1))
-    screen.show("The model in this demo is scripted. The containers, checks and commits are real.", "bold")
+    screen.show("This is `tabilet do` with a scripted model. The containers, checks and commits are real.", "bold")
+    screen.show("Watch the first row: the model skips a test that it broke, and says that all tests pass.")
     screen.show(f"Project: {project}\nRequest: {sample['request']}")
-    options = PlanOptions(request=sample["request"], operation="propose", image=image)
+    options = PlanOptions(request=sample["request"], operation="do", image=image)
     launch = LaunchOptions(provider="fake", script=str(folder / "script.json"), engine_socket=engine_socket)
     if outcome := plan_and_run(project, options, launch, screen):
         conclude(screen, outcome, launch)

@@ -7,7 +7,8 @@ from ....receipts.settings import load_settings
 from ...api.options import LaunchOptions, PlanOptions
 from ...views.screen import Screen
 from .chat import chat
-from .setup import SetupChoices, setup
+from .repair import setup_with_repairs
+from .setup import SetupChoices
 
 
 def do(
@@ -16,6 +17,6 @@ def do(
     if not (options.image or load_settings(project).image or approve):
         screen.show("This project is not set up yet. That takes one confirmation, and the plan another.")
         choices = SetupChoices(models={"provider": launch.provider, "model": launch.model, "api_base": launch.api_base})
-        if not setup(project, choices, launch.engine_socket, screen, approved=False):
+        if not setup_with_repairs(project, choices, launch.engine_socket, screen, approved=False):
             return
     chat(project, replace(options, request=request, operation="do"), launch, screen, approve)

@@ -38,9 +38,7 @@ def show_recipe(screen: Screen, recipe: Recipe, project: Path) -> None:
     for part in recipe.installs:
         if part.fetch:
             screen.heading(f"Install of {part}, with {network}, which runs the dependencies' install scripts")
-            screen.show(
-                "\n".join(f"  {step}" for step in part.fetch if not step.startswith("export")), "dim", wrap=False
-            )
+            screen.show("\n".join(f"  {step}" for step in part.fetch), "dim", wrap=False)
             if part.needs_tree:
                 screen.show(f"  ! It sees the whole last commit, because {part.needs_tree}.", "yellow")
             else:
@@ -66,7 +64,9 @@ def install(repository: Repository, recipe: Recipe, engine_socket: str | None, s
 def build_image(project: Path, flags: BuildFlags, engine_socket: str | None, screen: Screen, *, approved: bool) -> bool:
     """False if the user cancelled."""
     repository, saved, tag = Repository(project), load_settings(project), tag_for(project)
-    recipe = Recipe(Committed(repository.git, repository.git.resolve("HEAD")), build_choices(flags, saved))
+    recipe = Recipe(
+        Committed(repository.git, repository.git.resolve("HEAD")), build_choices(flags, saved), saved.sandbox.env
+    )
     if recipe.is_built(Engine(engine_socket), tag):
         screen.show(f"Image {tag} is up to date.")
     else:

@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 from ....errors import Exit, Stop
 from ....install.doctor import saved_shares
 from ....install.image_build import pull
+from ....install.installer import StepFailed
 from ....install.recipe import Recipe, suggested_checks, tag_for
 from ....install.sandboxes import as_granted
 from ....install.stacks import find_parts
@@ -24,7 +25,9 @@ from ...views.screen import Screen
 from ..options import PROVIDERS, BuildFlags, SandboxFlags, named_commands
 from .image import build_choices, install, show_recipe
 from .sandbox_terms import chosen_terms
-from .trials import try_and_report
+from .trials import CannotRun, try_and_report
+
+__all__ = ["CannotRun", "SetupChoices", "setup"]
 
 
 def _provider_choices(chosen: Mapping[str, str | None], saved: Saved, screen: Screen) -> dict[str, str | None]:
@@ -100,7 +103,7 @@ def setup(project: Path, choices: SetupChoices, engine_socket: str | None, scree
     saved.build = build.stored()
     saved.sandbox = chosen_terms(before.sandbox, choices.sandbox, tree, screen, asks=not approved)
     saved.image = choices.image or before.image or tag_for(project)
-    recipe = Recipe(tree, build) if saved.image == tag_for(project) else None
+    recipe = Recipe(tree, build, saved.sandbox.env) if saved.image == tag_for(project) else None
     recipe = None if recipe and recipe.is_built(engine, saved.image) else recipe
     wanted = [*([] if recipe else [saved.image]), *(service.image for service in saved.sandbox.services)]
     pulls = [name for name in wanted if not engine.find_image(name)]
@@ -121,7 +124,10 @@ def setup(project: Path, choices: SetupChoices, engine_socket: str | None, scree
     for name in pulls:
         pull(engine, name)
     if recipe:
-        install(repository, recipe, engine_socket, screen)
+        try:
+            install(repository, recipe, engine_socket, screen)
+        except StepFailed as failure:
+            raise CannotRun(failure.cause, failure.fix, saved, failure.cause) from None
     save_settings(project, saved)
     try_and_report(project, saved, candidates, engine_socket, screen)
     return True

@@ -1,6 +1,7 @@
 """The end of `tabilet setup`: the checks are tried, and only what works is kept."""
 
 import math
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -16,6 +17,15 @@ from ..console import controlled
 
 # A run beside others, on a busy machine, takes longer than this one did.
 TIME_MARGIN = 3
+
+
+class CannotRun(Stop):
+    """The install or the tests failed, with these settings and this log."""
+
+    def __init__(self, cause: str, fix: str, saved: Saved, log: str, details: dict[str, object] | None = None) -> None:
+        super().__init__(Exit.SETUP, cause, fix, details=details)
+        self.saved = saved
+        self.log = log
 
 
 def _as_json(tried: Tried) -> dict[str, object]:
@@ -58,12 +68,13 @@ def try_and_report(
     tests = [tried for tried in trials if tried.check.name.startswith("test") or tried.run.tests] or trials
     chosen_but_broken = [tried for tried in kept if not tried.can_run]
     if broken := chosen_but_broken or (tests if not any(tried.can_run for tried in tests) else []):
-        raise Stop(
-            Exit.SETUP,
+        raise CannotRun(
             f"The settings are saved, but these checks cannot run: {some_of([tried.check.name for tried in broken])}.",
             "Give a command that works with `tabilet setup --check NAME=COMMAND`, or add what the tests lack "
             "with `--package`, `--env` or `--service`.",
-            details={"checks": result["checks"]},
+            saved,
+            "\n\n".join(f"$ {shlex.join(tried.check.argv)}\n{tried.detail}" for tried in broken),
+            {"checks": result["checks"]},
         )
     screen.show('Saved. Next: tabilet do "REQUEST"', "bold")
     if screen.as_json:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     import httpx2
 
 Json = dict[str, Any]
-Verdict = Literal["passed", "pending", "failed"]
+Verdict = Literal["passed", "skipped", "pending", "failed"]
 PAGE = 50
 MOST_PAGES = 200
 LOG_CHARS = 12_000
@@ -127,13 +127,22 @@ class Forge(ABC):
 
         return next((pull for pull in self.open_pulls(branch) if is_ours(pull["head"])), None)
 
+    def create_pull(self, branch: str, target: str, title: str, text: str) -> Json:
+        return dict(self.send("POST", "/pulls", {"title": title, "body": text, "head": branch, "base": target}).json())
+
+    def describe_pull(self, number: int, text: str) -> None:
+        self.send("PATCH", f"/pulls/{number}", {"body": text})
+
+    def pull(self, number: int) -> Json:
+        return dict(self.get(f"/pulls/{number}"))
+
     def open_pulls(self, branch: str) -> Iterator[Json]:
         return self.pages("/pulls", state="open")
 
     def checks(self, commit: str) -> list[ForgeCheck]:
         verdicts: dict[str, Verdict] = {
             "success": "passed",
-            "skipped": "passed",
+            "skipped": "skipped",
             "failure": "failed",
             "error": "failed",
         }

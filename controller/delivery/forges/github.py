@@ -9,7 +9,8 @@ from ...text import joined
 from .forge import Forge, ForgeCheck, Json, Place, Verdict, answers
 
 VERDICTS: dict[str, Verdict] = {
-    **dict.fromkeys(("success", "neutral", "skipped"), "passed"),
+    "success": "passed",
+    **dict.fromkeys(("neutral", "skipped"), "skipped"),
     **dict.fromkeys(("failure", "timed_out", "cancelled", "startup_failure"), "failed"),
 }
 
@@ -60,14 +61,14 @@ class GitHub(Forge):
             )
             for run in self.pages(f"/commits/{commit}/check-runs", "check_runs")
         ]
-        # A workflow that is queued, or between two jobs, has no check run that says so.
-        workflows = self.pages("/actions/runs", "workflow_runs", head_sha=commit) if runs else ()
-        waiting = [
-            ForgeCheck(run.get("name") or "workflow", "pending", "")
-            for run in workflows
-            if run["status"] != "completed"
+        # A workflow that is queued, between two jobs, or failed to start has no check run that says so.
+        workflows = sorted(self.pages("/actions/runs", "workflow_runs", head_sha=commit), key=lambda run: run["id"])
+        latest = {(run["workflow_id"], run["event"]): run for run in workflows}.values()
+        whole = [
+            ForgeCheck(run.get("name") or "workflow", VERDICTS.get(run.get("conclusion") or "", "pending"), "")
+            for run in latest
         ]
-        return super().checks(commit) + runs + waiting
+        return super().checks(commit) + runs + [check for check in whole if check.verdict in ("pending", "failed")]
 
     def review_comments(self, number: int) -> Iterator[Json]:
         return self.pages(f"/pulls/{number}/comments")
