@@ -11,7 +11,7 @@ from typing import Any
 
 from ..receipts.plan import Service
 from ..sandbox.services import health_command
-from .stacks import ci
+from .stacks import ci, committed
 from .stacks.committed import Committed, Folder, dig
 
 COMPOSE_FILES = tuple(
@@ -64,19 +64,26 @@ def _service(name: str, said: Any) -> Service:
 def _sources(top: Folder) -> Iterator[tuple[dict[str, Any], list[Any]]]:
     """Each set of services, with the variables of what uses them."""
     for job in ci.jobs(top):
-        yield dig(job, "services"), [dig(job, "env"), *(dig(step, "env") for step in dig(job, "steps"))]
+        yield dig(job, "services"), [dig(job, "env"), *(dig(step, "env") for step in committed.listed(job, "steps"))]
     for compose in ci.documents(top, *COMPOSE_FILES):
         listed = dig(compose, "services")
         if isinstance(listed, dict):
-            built = {name for name, said in listed.items() if dig(said, "build")}
-            yield {n: listed[n] for n in listed if n not in built}, [dig(listed[name], "environment") for name in built]
+            # What is built or rests on others is the project itself. Another entry point is not ours to take.
+            own = {
+                name
+                for name, said in listed.items()
+                if any(dig(said, key) for key in ("build", "depends_on", "entrypoint"))
+            }
+            yield {n: listed[n] for n in listed if n not in own}, [dig(listed[name], "environment") for name in own]
 
 
 def suggested_services(tree: Committed) -> dict[str, Suggestion]:
     found: dict[str, Suggestion] = {}
     for listed, users in _sources(Folder(tree, "")):
         for name in listed if isinstance(listed, dict) else ():
-            with contextlib.suppress(ValueError, TypeError, KeyError):  # not one that can be started from an image
+            with contextlib.suppress(
+                ValueError, TypeError, KeyError, IndexError
+            ):  # not one that can be started from an image
                 service = _service(str(name), listed[name])
                 kind = os.path.basename(service.image).partition(":")[0]
                 signs = "|".join(map(re.escape, (service.name, kind, *map(str, service.ports))))

@@ -131,6 +131,8 @@ def _identity_files(engine: Engine, layout: Layout, uid: int, gid: int) -> Itera
         (folder / name).touch(mode=0o600)
         if (folder / name).read_text() != text:
             (folder / name).write_text(text)
+        if layout.services:  # they read it as users of their own
+            (folder / name).chmod(0o644)
         yield _bind(folder / name, f"/etc/{name}")
 
 

@@ -10,6 +10,13 @@ settings.register_profile("seeded", derandomize=True, max_examples=150, deadline
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "image" in item.fixturenames:
+            item.add_marker("engine")
+
+
 @pytest.fixture(scope="session")
 def image():
     """The name of a local image with sh, git and python3, on a real engine."""

@@ -22,3 +22,5 @@ jobs:
       - name: A whole horizon, away from the checkout
         run: tabilet demo
         working-directory: ${{ runner.temp }}
+      - name: The tests that need no engine
+        run: ./install/bootstrap test -m 'not engine and not toolchains'

@@ -14,6 +14,7 @@ from .failures import reported_error
 from .settings import Settings
 from .wire import Json, ProviderError, encode
 
+CLOUD_LIBRARIES = ("botocore", "google")
 _environment_lock = threading.Lock()
 
 
@@ -104,6 +105,15 @@ class Transport:
             raise self._failure(ProviderError(Exit.PROVIDER_UNREACHABLE, cause, "outage"), has_output) from None
         except self._sdk.APIError as error:
             raise self._failure(reported_error(error.body or error.message), has_output) from None
+
+        except Exception as error:
+            if not (
+                self._settings.in_cloud
+                and (type(error) is RuntimeError or type(error).__module__.startswith(CLOUD_LIBRARIES))
+            ):
+                raise
+            cause, fix = f"its client failed: {error}", "Check your cloud's credentials, region and project."
+            raise ProviderError(Exit.PROVIDER_HTTP, cause, "permanent", may_have_cost=has_output, fix=fix) from None
 
     @staticmethod
     def _failure(error: ProviderError, has_output: bool) -> ProviderError:

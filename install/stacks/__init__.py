@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from ...errors import Exit, Stop
 from . import c, go, java, node, python, rust
 from .committed import Committed, Folder
 from .part import Part, Stack
@@ -17,6 +18,14 @@ ASIDE = {
 }
 
 
+def _read(stack: Stack, folder: Folder) -> Part | None:
+    try:
+        return stack.read(folder)
+    except (TypeError, AttributeError) as error:
+        cause = f"A {stack.name} manifest in {folder.path or 'the top folder'} has a value of the wrong type: {error}."
+        raise Stop(Exit.USAGE, cause, "Run your package manager to find it, then fix it and commit.") from error
+
+
 def _parts(tree: Committed, stack: Stack) -> Iterator[Part]:
     marks = (f"{'*/' * depth}{mark}" for depth in range(DEEPEST + 1) for mark in stack.marks)
     tested: list[Part] = []
@@ -25,7 +34,7 @@ def _parts(tree: Committed, stack: Stack) -> Iterator[Part]:
     ):
         is_aside = any(name.lower() in ASIDE or name.startswith((".", "_")) for name in path.split("/"))
         is_covered = any(path.startswith(part.folder and f"{part.folder}/") and part.covers(path) for part in tested)
-        if not (is_aside or is_covered) and (part := stack.read(Folder(tree, path))):
+        if not (is_aside or is_covered) and (part := _read(stack, Folder(tree, path))):
             tested += [part] if part.has_tests else []
             yield part
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from ...errors import Stop
-from .committed import Folder, dig
+from .committed import Folder, dig, listed
 
 
 def documents(folder: Folder, *globs: str) -> Iterator[dict[str, Any]]:
@@ -20,12 +20,12 @@ def documents(folder: Folder, *globs: str) -> Iterator[dict[str, Any]]:
 
 def jobs(folder: Folder) -> Iterator[dict[str, Any]]:
     for workflow in documents(folder, ".github/workflows/*.yml", ".github/workflows/*.yaml"):
-        listed = dig(workflow, "jobs")
-        yield from (job for job in listed.values() if isinstance(job, dict)) if isinstance(listed, dict) else ()
+        if isinstance(by_name := dig(workflow, "jobs"), dict):
+            yield from (job for job in by_name.values() if isinstance(job, dict))
 
 
 def known_lines(folder: Folder) -> list[str]:
-    scripts = [str(dig(step, "run")) for job in jobs(folder) for step in dig(job, "steps")]
+    scripts = [str(dig(step, "run")) for job in jobs(folder) for step in listed(job, "steps")]
     runners = folder.files("tox.ini", "Makefile", "justfile", "Justfile", "scripts/test", "scripts/test.sh")
     scripts += [data.decode(errors="replace") for data in runners.values()]
     lines = (line.strip() for script in scripts for line in re.split(r"\n|&&", re.sub(r"\\\r?\n", " ", script)))
@@ -43,8 +43,8 @@ def arguments_after(folder: Folder, program: str) -> Iterator[list[str]]:
 
 def pre_commit_pin(folder: Folder, hook: str) -> str:
     for config in documents(folder, ".pre-commit-config.yaml"):
-        for source in dig(config, "repos"):
-            has_hook = any(re.fullmatch(hook, str(dig(entry, "id"))) for entry in dig(source, "hooks"))
+        for source in listed(config, "repos"):
+            has_hook = any(re.fullmatch(hook, str(dig(entry, "id"))) for entry in listed(source, "hooks"))
             if has_hook and (version := re.fullmatch(r"v?(\d+(\.\d+)+)", str(dig(source, "rev")))):
                 return version[1]
     return ""

@@ -45,6 +45,10 @@ def dig(document: object, *keys: str) -> Any:
     return {} if document is None else document
 
 
+def listed(document: object, *keys: str) -> list[Any]:
+    return found if isinstance(found := dig(document, *keys), list) else []
+
+
 @dataclass(frozen=True)
 class Folder:
     """Names are relative to this folder, which is "" at the top."""

@@ -35,7 +35,8 @@ class Needs:
         self.folder = folder
         self.pyproject = folder.parsed("pyproject.toml", "toml")
         project, self._tool = dig(self.pyproject, "project"), dig(self.pyproject, "tool")
-        self._tox = _ini(folder.text("tox.ini") or dig(self._tool, "tox", "legacy_tox_ini") or "").get("testenv", {})
+        tox = folder.text("tox.ini") or dig(self._tool, "tox", "legacy_tox_ini") or folder.text("setup.cfg")
+        self._tox = _ini(tox).get("testenv", {})
         self.is_package = self._is_package(folder)
         is_static = project and not {"dependencies", "optional-dependencies"} & set(dig(project, "dynamic"))
         self.is_dynamic = self.is_package and not is_static

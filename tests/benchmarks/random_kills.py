@@ -20,7 +20,24 @@ from support.project import Project
 def started(folder):
     project = Project(Path(tempfile.mkdtemp(dir=folder)))
     project.script(survival.SCRIPT)
+    survival.in_a_worktree_with_a_service(project)
+    project.git("clone", "-q", "--bare", ".", "../remote")
+    project.git("remote", "add", "origin", project.root.with_name("remote"))
     return project
+
+
+def deliver_under_kills(project, chance, counts):
+    while True:
+        process = project.spawn("deliver", "--signoff", "--branch", "topic", typed="confirm\n")
+        try:
+            said = process.communicate(timeout=chance.uniform(0.3, 1.5))
+            break
+        except subprocess.TimeoutExpired:
+            os.killpg(process.pid, signal.SIGKILL)
+            process.communicate()
+            counts.update(["kills", "kills of deliver"])
+    assert process.returncode == 0, said
+    assert project.git("-C", "../remote", "log", "--format=%T %s", "topic") == project.git("log", "--format=%T %s")
 
 
 def main(folder, kills=200, seed=1):
@@ -45,6 +62,7 @@ def main(folder, kills=200, seed=1):
                 counts.update(["kills", f"kills of {command[0]}"])
             assert len(project.processes) < 60, said
         survival.assert_survived(project, survival.final_tree(reference))
+        deliver_under_kills(project, chance, counts)
         counts["horizons completed"] += 1
     print(dict(counts))
 

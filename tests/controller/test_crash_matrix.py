@@ -1,6 +1,7 @@
 """A real process, killed after each durable step of a horizon, then brought to the end.
 
 By default every eleventh step is tried, and the last of each kind. TABILET_CRASH_STRIDE=1 tries them all.
+Every other shard runs in a linked worktree, with a service.
 """
 
 import os
@@ -50,6 +51,8 @@ def test_a_kill_after_any_durable_step_is_survived(undisturbed, make_project, sh
         print(f"killed after step {at} of launch {number}: {name}")
         project = make_project()
         project.script(survival.SCRIPT)
+        if shard % 2:
+            survival.in_a_worktree_with_a_service(project)
         for earlier in range(number):
             launch(project, earlier, 0)
         assert launch(project, number, at).returncode == -signal.SIGKILL

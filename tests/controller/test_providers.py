@@ -4,6 +4,7 @@ import json
 import threading
 import time
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
@@ -397,3 +398,25 @@ def test_listed_prices_know_the_hour_long_cache_and_never_guess_fast_mode():
     assert price(prompt_cache_ttl="1h") == pytest.approx(price() * 2 / 1.25)
     with pytest.raises(Stop, match="no price is known"):
         price(speed="fast")
+
+
+def test_vertex_is_asked_through_its_own_client(talk, monkeypatch):
+    google = pytest.importorskip("google.auth")
+    monkeypatch.setattr(
+        google, "default", lambda **_: (SimpleNamespace(token="cloud", expired=False, refresh=lambda _: None), "mine")
+    )
+    cloud = {"LLM_PROVIDER": "vertex", "CLOUD_ML_REGION": "global", "ANTHROPIC_VERTEX_PROJECT_ID": "mine"}
+    assert talk([DONE], "anthropic", **cloud) == "end"
+    (seen,) = talk.model.seen
+    assert (seen.path.endswith("/models/scripted:streamRawPredict"), seen.headers["authorization"]) == (
+        True,
+        "Bearer cloud",
+    )
+
+
+def test_bedrock_is_asked_through_its_own_client(talk):
+    pytest.importorskip("botocore")
+    cloud = {"LLM_PROVIDER": "bedrock", "AWS_REGION": "us-east-1", "AWS_BEARER_TOKEN_BEDROCK": "cloud"}
+    assert talk([DONE], "anthropic", LLM_MODEL="us.anthropic.claude-x", **cloud) == "end"
+    (seen,) = talk.model.seen
+    assert ("cache_control" in seen.body, seen.headers["authorization"]) == (False, "Bearer cloud")

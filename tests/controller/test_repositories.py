@@ -87,8 +87,9 @@ def test_a_partial_clone_works_or_names_the_command_that_mends_it(project, tmp_p
     assert "Start" in seen_by(project, shell("git log --format=%s"))[0]
 
 
-COUNTER = """import itertools, socket
-server = socket.create_server(('', 7070))
+COUNTER = """import itertools, os, socket
+os.setuid(999)
+server = socket.create_server(('localhost', 7070))
 print('Counting', flush=True)
 for count in itertools.count(1):
     client = server.accept()[0]

@@ -1,8 +1,11 @@
 """What is read from a project's last commit. Nothing here needs an engine."""
 
+import contextlib
 import json
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from tabilet.errors import Stop
 from tabilet.install.credentials import credentials_for
@@ -11,9 +14,30 @@ from tabilet.install.service_sources import suggested_services
 from tabilet.install.stacks import find_parts
 from tabilet.install.stacks.committed import Committed
 from tabilet.receipts.plan import Dependency
-from tabilet.sandbox.git import Git
+from tabilet.sandbox.git import Entry, Git
 
 PYTHON = '[build-system]\nrequires = ["flit_core"]\n[project]\nname = "a"\nversion = "1"\n'
+KEYS = [
+    "scripts",
+    "test",
+    "workspaces",
+    "packages",
+    "engines",
+    "node",
+    "devDependencies",
+    "services",
+    "image",
+    "ports",
+    "environment",
+    "command",
+    "healthcheck",
+    "jobs",
+    "steps",
+    "run",
+    "env",
+    "repos",
+    "hooks",
+]
 NODE = json.dumps({"scripts": {"test": "jest", "prepare": "husky"}})
 
 
@@ -172,3 +196,46 @@ def test_services_are_suggested_without_mounts_privileges_or_the_users_variables
             {"DATABASE_URL": "postgres://db/app"},
         ),
     }  # fmt: skip
+
+
+JUNK = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.sampled_from(["", "a", "1:2", "${A", "'", "*", "../a", ">=1 <"]),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(KEYS), inner, max_size=4),
+)
+
+
+class Files:
+    """Stands in for Git, so that thousands of trees cost nothing."""
+
+    def __init__(self, files):
+        self.files = files
+
+    def entries(self, _):
+        return [Entry(path, "100644", "", 0) for path in self.files]
+
+    def contents(self, entries):
+        return {entry.path: self.files[entry.path].encode() for entry in entries}
+
+
+@given(
+    st.sampled_from(
+        ["package.json", "compose.yml", ".github/workflows/a.yml", ".pre-commit-config.yaml", "pnpm-workspace.yaml"]
+    ),
+    JUNK,
+)
+def test_a_file_of_any_shape_is_read_or_named(name, junk):
+    tree, named = Committed(Files({"package.json": NODE, "setup.py": "ruff pytest", name: json.dumps(junk)}), ""), name
+    try:
+        find_parts(tree)
+        suggested_services(tree)
+    except Stop as stop:
+        named = stop.cause
+    assert name in named or "manifest" in named
+
+
+@given(st.text("ab/@:.-=<>^1 ;$", max_size=12))
+def test_no_dependency_can_be_an_option_a_path_or_shell_syntax(spec):
+    with contextlib.suppress(ValueError):
+        found = Dependency.parse(spec)
+        assert not found.name.startswith(("-", ".", "/"))
+        assert not set(found.name + found.version) & set(";$:")

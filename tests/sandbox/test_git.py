@@ -221,3 +221,20 @@ def test_a_strangers_unreadable_folder_does_not_stop_a_recovery(at_home):
     with subprocess.Popen([sys.executable, "-c", descend], cwd=at_home.home, **pipes) as stranger:
         stranger.stdout.readline()
         assert not landing._git_at_work(at_home.root)
+
+
+def test_under_reftable_an_operation_is_seen_and_a_killed_landing_is_finished(at_home):
+    if subprocess.run(
+        ["git", "refs", "migrate", "--ref-format=reftable"], cwd=at_home.root, capture_output=True
+    ).returncode:
+        pytest.skip("needs Git 2.48 or later")
+    copy = copy_of(at_home)
+    at_home.git("update-ref", "CHERRY_PICK_HEAD", "HEAD")
+    assert copy.repository.operation() == "cherry-pick"
+    at_home.git("update-ref", "-d", "CHERRY_PICK_HEAD")
+    old, new = commit_in(copy, {"a.py": b"new"})
+    copy.repository.git.receive(copy.git, new, known=old)
+    at_home.write({".git/reftable/tables.list.lock": ""})
+    landing.finish_interrupted(copy.repository, "main", old, new)
+    landing.land(copy.repository, copy.git, "main", old, new)
+    assert (at_home.git("rev-parse", "main"), at_home.text("a.py")) == (new, "new")

@@ -1,11 +1,14 @@
 """A loopback model server that speaks the three wire formats, so that tests use the real SDKs."""
 
+import base64
 import io
 import json
 import re
+import struct
 import tarfile
 import threading
 import time
+import zlib
 from collections import Counter
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -93,6 +96,17 @@ def responses_events(text, calls, usage):
 ENCODERS = {"completions": chat_events, "messages": anthropic_events, "responses": responses_events}
 
 
+def bedrock_frame(event):
+    names = {b":message-type": b"event", b":event-type": b"chunk"}
+    headers = b"".join(
+        bytes([len(name)]) + name + struct.pack(">BH", 7, len(value)) + value for name, value in names.items()
+    )
+    body = json.dumps({"bytes": base64.b64encode(json.dumps(event).encode()).decode()}).encode()
+    frame = struct.pack(">II", 16 + len(headers) + len(body), len(headers))
+    frame += struct.pack(">I", zlib.crc32(frame)) + headers + body
+    return frame + struct.pack(">I", zlib.crc32(frame))
+
+
 class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
@@ -126,7 +140,13 @@ class _Handler(BaseHTTPRequestHandler):
             (f"c{seen.turn}x{n}", c["name"], json.dumps(c["arguments"])) for n, c in enumerate(reply.get("calls", []))
         ]
         wire = self.path.partition("?")[0].rpartition("/")[2]
-        events = list(ENCODERS[wire](reply.get("text", ""), calls, reply.get("tokens", (100, 10))))
+        events = list(
+            ENCODERS.get(wire, anthropic_events)(reply.get("text", ""), calls, reply.get("tokens", (100, 10)))
+        )
+        if wire == "invoke-with-response-stream":
+            return self._send(
+                200, b"".join(map(bedrock_frame, events)), {"Content-Type": "application/vnd.amazon.eventstream"}
+            )
         if "hang_after" in reply:
             if reply["hang_after"]:
                 self._send(200, frames(*events[: reply["hang_after"]]), {"Content-Length": 10**6})

@@ -1,9 +1,10 @@
 """The horizon that crash tests kill, and what must hold once it has been brought to its end."""
 
+import hashlib
 import json
 from collections import Counter
 
-from .project import containers_of, eventually
+from .project import IMAGE, containers_of, eventually
 from .story import BANK, CONSOLIDATE, FINISH, call, deliver, propose, row, shell, story, turn, verdict
 
 # `edit_file` with `old` inside `new` shows a replay, and the shell command may be cut short without harm.
@@ -27,6 +28,17 @@ SCRIPT = story(
 )
 SUBJECTS = ["Plan: Numbers", "Add one", "Add two", "Fix: No comment", "Close and retire M01"]
 ANSWERS = {"evidence": "Read it\n", "actions": "confirm\n"}
+
+
+def in_a_worktree_with_a_service(project):
+    """The project's `main` moves to a linked worktree, whose settings name a service that only waits."""
+    project.git("switch", "-qc", "elsewhere")
+    project.git("worktree", "add", "-q", linked := project.root.with_name("linked"), "main")
+    settings = project.state_folder / "projects" / hashlib.sha256(bytes(project.root)).hexdigest() / "settings.json"
+    settings.parent.mkdir(parents=True)
+    service = {"name": "idle", "image": IMAGE, "command": ["sleep", "600"]}
+    settings.write_text(json.dumps({"schema": "tabilet.settings/2", "sandbox": {"services": [service]}}))
+    project.root = linked
 
 
 def next_command(project):
