@@ -77,6 +77,12 @@ def _sources(top: Folder) -> Iterator[tuple[dict[str, Any], list[Any]]]:
             yield {n: listed[n] for n in listed if n not in own}, [dig(listed[name], "environment") for name in own]
 
 
+def require_readable_compose_files(tree: Committed) -> None:
+    top = Folder(tree, "")
+    for name in top.matching(*COMPOSE_FILES):
+        top.parsed(name, "yaml")
+
+
 def suggested_services(tree: Committed) -> dict[str, Suggestion]:
     found: dict[str, Suggestion] = {}
     for listed, users in _sources(Folder(tree, "")):

@@ -9,15 +9,23 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import yaml
-
 from ...errors import Exit, Stop
 from ...sandbox.git import Git
+
+
+def _yaml(data: bytes) -> Any:
+    import yaml  # most launches read none
+
+    try:
+        return yaml.safe_load(data)
+    except yaml.YAMLError as error:
+        raise ValueError(error) from error
+
 
 PARSERS: dict[str, Callable[[bytes], Any]] = {
     "json": json.loads,
     "toml": lambda data: tomllib.loads(data.decode("utf-8-sig")),
-    "yaml": yaml.safe_load,
+    "yaml": _yaml,
 }
 
 
@@ -93,7 +101,7 @@ class Folder:
     def parsed(self, name: str, syntax: str) -> dict[str, Any]:
         try:
             return dict(PARSERS[syntax](self.data(name)) or {}) if self.has(name) else {}
-        except (ValueError, TypeError, yaml.YAMLError) as error:
+        except (ValueError, TypeError) as error:
             raise Stop(Exit.USAGE, f"{self.whole(name)} cannot be read: {error}.", "Fix it, and commit.") from error
 
     def pinned(self, tool: str, *version_files: str) -> str:

@@ -6,8 +6,6 @@ import shlex
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from packaging.specifiers import InvalidSpecifier, SpecifierSet
-
 from ...receipts.plan import Dependency
 from . import python_checks
 from .committed import Folder, dig
@@ -65,6 +63,8 @@ def _manager(folder: Folder, needs: Needs) -> Manager | None:
 def _version(folder: Folder, needs: Needs) -> str:
     if (pinned := folder.pinned("python", ".python-version")).count("."):
         return ".".join(pinned.split(".")[:2])
+    from packaging.specifiers import InvalidSpecifier, SpecifierSet  # most launches read no manifest
+
     of_poetry = dig(needs.pyproject, "tool", "poetry", "dependencies", "python")
     said = str(dig(needs.pyproject, "project", "requires-python") or of_poetry or "")
     try:

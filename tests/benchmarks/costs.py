@@ -10,6 +10,7 @@ from pathlib import Path
 
 from support.project import Project
 from support.story import FILES, FINISH, UNIT, call, deliver, put, story, turn
+from tabilet.errors import Exit
 
 SUITE_SECONDS, MODEL_SECONDS = 5, 2
 ITEMS = ("one", "two", "three")
@@ -75,7 +76,7 @@ def commands(folder, commits):
     )
     project.git("remote", "add", "origin", folder / "remote")
     project.script(story([turn(put("one.py", ""))], plan("M01", ["one"])))
-    project.chat(operation="do", code=22)
+    project.chat(operation="do", code=Exit.PROVIDER_UNUSABLE)
     times = [timed(project, "tell", "Hello"), timed(project, "export", "--out", "../moved")]
     project.env["XDG_STATE_HOME"] = str(folder / "elsewhere")
     times.append(timed(project, "import", "--from", "../moved", typed="confirm\n"))

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from support import survival
 from support.project import Project
+from tabilet.errors import Exit
 
 
 def started(folder):
@@ -42,7 +43,7 @@ def deliver_under_kills(project, chance, counts):
 
 def main(folder, kills=200, seed=1):
     reference, began = started(folder), time.monotonic()
-    reference.chat(code=17)
+    reference.chat(code=Exit.SETUP)
     longest, chance, counts = time.monotonic() - began, random.Random(seed), Counter()
     survival.bring_to_the_end(reference)
     while counts["kills"] < kills:

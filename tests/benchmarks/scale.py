@@ -28,6 +28,7 @@ from support.story import (
     story,
     turn,
 )
+from tabilet.errors import Exit
 
 LOOKS = {
     "search": call("search", pattern=r"def handle_\d*77\b"),
@@ -128,7 +129,7 @@ def long_journal(folder, turns):
     looks = [turn(call("search", pattern=f"VALUE|{n}"), text="Looking. " * 100) for n in range(turns)]
     model = project.serve(story([*looks, [{"status": 401}, shell("true")], deliver("one"), FINISH]))
     project.env["MAX_HISTORY_CHARS"] = "9000000"
-    project.chat("--limit=max_turns_per_row=9999", "--limit=max_provider_attempts=9999", code=20)
+    project.chat("--limit=max_turns_per_row=9999", "--limit=max_provider_attempts=9999", code=Exit.PROVIDER_HTTP)
     began, before = time.perf_counter(), len(model.seen)
     project.run("resume")
     print(f"{turns} turns: resume to its first request {(model.seen[before].arrived - began) * 1000:.0f} ms", end="; ")

@@ -20,6 +20,7 @@ from support.story import (
     turn,
     verdict,
 )
+from tabilet.errors import Exit
 
 FIX = [turn(call("edit_file", path="one.py", old="VALUE", new="#\nVALUE")), FINISH]
 BLOCK = turn(call("block", reason="Blocked by: a | decision\x1b[0m"))
@@ -63,9 +64,9 @@ def test_a_repeated_finding_stops_until_a_person_waives_it(project):
         "review M01 2 correctness": [verdict("Still off", repeat=True)],
     }
     project.script(story(others=reviews | {"fix *": FIX}))
-    assert "--waive" in project.chat(code=25).stderr
+    assert "--waive" in project.chat(code=Exit.REVIEW).stderr
     assert "Still off" in project.text(STATUS)
-    project.run("resume", code=25)
+    project.run("resume", code=Exit.REVIEW)
     project.run("recover", "--waive", typed="It is fine\ncancel\n")
     assert project.receipt["evidence"] == []
     project.run("recover", typed="waive\n\nIt is fine\nconfirm\n")
@@ -85,10 +86,10 @@ def test_a_new_horizon_continues_an_active_gates_count_up_to_ten(project):
     project.commit({STATUS: FILES[STATUS].replace("\n", gate, 1), "one.py": "VALUE = 1\n"}, "Start")
     reviews = {f"review M01 {n} correctness": [verdict(f"Fault {n}")] for n in (9, 10)}
     project.script(story(plan=propose(files=[], milestone={"fix_paths": ["one.py"]}), others=reviews | {"fix *": FIX}))
-    assert "reached iteration 10" in project.chat(operation="next", code=25).stderr
+    assert "reached iteration 10" in project.chat(operation="next", code=Exit.REVIEW).stderr
     assert "P2: Old" in project.brief("review M01 9 correctness")
     assert project.status()["review_count"] == 10
-    project.recover("continue", code=25)
+    project.recover("continue", code=Exit.REVIEW)
     assert "fix M01 10" not in project.receipt["usage"]["turns"]
 
 
@@ -104,7 +105,7 @@ def test_no_model_judges_what_a_check_has_failed(project):
 
 def test_a_fix_that_is_given_up_keeps_its_work_when_waived(project):
     project.script(story(others={"review M01 1 correctness": [verdict("Wrong")], "fix M01 1": [FIX[0], BLOCK]}))
-    project.chat(code=25)
+    project.chat(code=Exit.REVIEW)
     project.run("recover", "--waive", typed="Acceptable\nconfirm\n")
     assert (project.text("one.py"), project.git("show", f"{project.recovery_refs()[0]}:one.py")) == (
         "VALUE = 1\n",
@@ -134,14 +135,14 @@ def test_consolidation_writes_only_fact_files_and_the_checks_run_on_the_final_tr
 def test_a_blocked_row_is_marked_and_independent_rows_go_on(project):
     plan = propose("one", "two", "three", notes={"two": "depends on: one"})
     project.script(story([deliver("one"), BLOCK], plan))
-    said = project.chat(code=17).stderr
+    said = project.chat(code=Exit.SETUP).stderr
     assert project.subjects() == ["Plan: Numbers", "Block M01/one", "Add three"]
     assert r"| one | `[!]` | A number. (Blocked: Blocked by: a \| decision\\x1b\[0m) |" in project.text(STATUS)
     assert "M01/two waits for M01/one" in said
     assert not (project.root / "one.py").exists()
     assert project.git("show", f"{project.recovery_refs()[0]}:one.py") == "VALUE = 1"
     assert [entry["item"] for entry in project.status()["blocked"]] == ["one"]
-    project.run("resume", code=17)
+    project.run("resume", code=Exit.SETUP)
     project.script(story(plan=plan))
     project.recover("continue")
     assert project.subjects()[3:] == ["Add one", "Add two", "Close M01"]
@@ -153,9 +154,9 @@ def test_manual_evidence_and_external_actions_wait_for_a_person(project):
         row("one"), milestone={"manual_evidence": ["Reads well", "Prints well"]}, external_actions=["Publish"]
     )
     project.script(story([deliver("one"), finish], plan))
-    assert "Prints well" in project.chat(code=17).stderr
-    project.run("resume", typed="I read it\n", code=17)
-    said = project.run("resume", typed="I printed it\n", code=17).stderr
+    assert "Prints well" in project.chat(code=Exit.SETUP).stderr
+    project.run("resume", typed="I read it\n", code=Exit.SETUP)
+    said = project.run("resume", typed="I printed it\n", code=Exit.SETUP).stderr
     assert ("Publish" in said, "Rotate the key" in said, project.subjects()[-1]) == (True, True, "Close M01")
     project.run("resume", typed="cancel\n")
     assert project.receipt["state"] == "paused"
@@ -169,7 +170,7 @@ def test_the_audit_keeps_one_run_for_a_horizon_however_often_it_resumes(project)
     project.script(story(plan=propose("one", milestone={"manual_evidence": ["Fine"]})))
     assert "disabled" in project.run("audit", "status").stdout
     project.run("audit", "enable")
-    project.chat(code=17)
+    project.chat(code=Exit.SETUP)
     project.run("resume", typed="Fine\n")
     database = sqlite3.connect(project.root / "tabilet/audit.sqlite3")
     assert database.execute("SELECT id, state FROM runs").fetchall() == [(project.receipt["id"], "completed")]
@@ -189,5 +190,5 @@ def test_another_tools_audit_database_is_a_gap_and_nothing_more(project):
     before = path.read_bytes()
     project.script(story())
     assert project.chat().stderr.count("Audit gap:") == 1
-    project.run("audit", "enable", code=17)
+    project.run("audit", "enable", code=Exit.SETUP)
     assert path.read_bytes() == before

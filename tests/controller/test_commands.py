@@ -11,6 +11,7 @@ from html.parser import HTMLParser
 
 from support.project import IMAGE, TABILET
 from support.story import FINISH, STATUS, TABLE, call, case, deliver, propose, put, row, shell, story, turn, verdict
+from tabilet.errors import Exit
 from tabilet.install.sample_projects import load_sample
 
 HOSTILE = "<script>alert(1)</script><img src=x onerror=alert(2)>\x1b[2J\u202e{{7*7}}"
@@ -23,12 +24,12 @@ def test_the_demo_needs_no_key_and_catches_a_cheat(project):
     assert [commit["kind"] for commit in project.receipt["commits"]] == ["row", "row"]
 
 
-def test_doctor_gives_a_mend_for_each_fault(project):
+def test_doctor_gives_a_fix_for_each_fault(project):
     project.script({})
     assert json.loads(project.run("doctor", "--image", IMAGE, "--json").stdout)["ok"]
     project.git("switch", "-q", "--detach")
     del project.env["LLM_SCRIPT"]
-    checks = json.loads(project.run("doctor", "--image", "absent:1", "--json", code=17).stdout)["checks"]
+    checks = json.loads(project.run("doctor", "--image", "absent:1", "--json", code=Exit.SETUP).stdout)["checks"]
     assert [check["name"] for check in checks if not check["ok"] and check["mend"]] == [
         "repository",
         "image",
@@ -56,7 +57,7 @@ def test_help_and_status_import_nothing_heavy(offline):
 def test_nothing_is_torn_down_under_a_thread_that_is_still_at_work(offline):
     probe = "import atexit, os, threading; atexit.register(os.abort); threading.Timer(999, print).start()\n"
     offline.program = [sys.executable, "-Ic", probe + "from tabilet.controller.cli.main import main; main()"]
-    assert json.loads(offline.run("resume", "--json", code=18).stdout)["exit"] == 18
+    assert json.loads(offline.run("resume", "--json", code=Exit.STALE).stdout)["exit"] == 18
 
 
 class Page(HTMLParser):
@@ -96,7 +97,7 @@ def test_the_log_the_report_and_commits_keep_model_text_as_text(project):
 
 def test_gc_removes_only_what_is_finished(project):
     project.script(story())
-    project.chat("--limit", "max_turns_per_row=1", code=16)
+    project.chat("--limit", "max_turns_per_row=1", code=Exit.CAP)
     still_open = project.horizon
     project.script(story(plan=propose("one", files=[])))
     project.chat(operation="next")
@@ -130,7 +131,7 @@ def test_eval_needs_a_cap_and_is_judged_by_hidden_checks(project):
         )
     )
     project.env["TMPDIR"] = str(project.home)
-    assert "needs a cap" in project.run("eval", "--image", IMAGE, code=2).stderr
+    assert "needs a cap" in project.run("eval", "--image", IMAGE, code=Exit.USAGE).stderr
     capped = ["eval", "--image", IMAGE, "--limit", "max_total_tokens=90000", "--json"]
     results = json.loads(project.run(*capped).stdout.splitlines()[-1])["results"]
     assert [result["outcome"] for result in results] == [
@@ -139,7 +140,7 @@ def test_eval_needs_a_cap_and_is_judged_by_hidden_checks(project):
         "stopped with exit 22",
     ]
     project.env["CI"] = "true"
-    assert "never runs in CI" in project.run(*capped, "--provider", "openai", code=2).stderr
+    assert "never runs in CI" in project.run(*capped, "--provider", "openai", code=Exit.USAGE).stderr
 
 
 def test_nine_tenths_of_a_long_horizons_bytes_repeat_a_prefix(project):

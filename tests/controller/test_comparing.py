@@ -10,6 +10,7 @@ from support.story import FINISH, call, case, deliver, propose, put, row, shell,
 from tabilet.controller.api.history import wilson_interval
 from tabilet.controller.api.options import LaunchOptions
 from tabilet.controller.providers.settings import read_settings
+from tabilet.errors import Exit
 from tabilet.receipts.settings import Saved
 
 JUDGE = "right=python3 -c 'import one; assert one.VALUE == 1, \"SECRET\"'"
@@ -28,8 +29,10 @@ def test_arms_share_one_budget_resume_and_are_judged_in_secret(project):
     model = project.serve(story([by_model] * 2, propose(row("one", tests=["test_one.py"]))))
     arms = [word for name in ("wrong", "right", "broken") for word in ("--arm", f"model={name}")]
     command = ["compare", *project.chat_arguments(*arms, "--judge", JUDGE, "--json")[1:]]
-    assert "needs a cap" in project.run(*command, code=2).stderr
-    assert "arm 2" in project.run(*command, "--limit", "max_total_tokens=50000", typed="confirm\n", code=16).stderr
+    assert "needs a cap" in project.run(*command, code=Exit.USAGE).stderr
+    assert (
+        "arm 2" in project.run(*command, "--limit", "max_total_tokens=50000", typed="confirm\n", code=Exit.CAP).stderr
+    )
     found = last_line(
         project.run("compare", "--resume", "--limit", "max_total_tokens=900000", "--json", typed="confirm\n")
     )

@@ -13,6 +13,7 @@ import pytest
 from support import survival
 from support.project import Project
 from support.story import FINISH, call, deliver, propose, story, turn
+from tabilet.errors import Exit
 
 CRASHING = [sys.executable, survival.__file__.replace("survival", "crashing")]
 STRIDE = int(os.environ.get("TABILET_CRASH_STRIDE", 11))
@@ -69,7 +70,7 @@ def test_a_kill_while_a_row_is_being_blocked_is_survived(project, make_project):
         killed = make_project()
         killed.script(script)
         assert launch(killed, 0, at).returncode == -signal.SIGKILL
-        killed.run("resume", code=17)
+        killed.run("resume", code=Exit.SETUP)
         assert killed.subjects() == ["Plan: Numbers", "Block M01/one"], steps[at - 1]
         assert [killed.git("show", f"{ref}:one.py") for ref in killed.recovery_refs()] == ["VALUE = 1"]
         assert killed.git("rev-parse", "main^{tree}") == project.git("rev-parse", "main^{tree}")

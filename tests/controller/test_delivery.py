@@ -15,6 +15,7 @@ from support.project import IMAGE, Project
 from support.story import FINISH, UNIT, call, deliver, propose, put, story, turn
 from tabilet.controller.delivery.description import in_template, inert
 from tabilet.controller.delivery.forges import place_of
+from tabilet.errors import Exit
 
 CONFIRM = "confirm\n"
 
@@ -66,9 +67,9 @@ def test_the_preview_marks_what_no_gate_saw_and_later_commits_stay_here(cloned):
     cloned.commit({"after.txt": ""}, "Later")
     cloned.write({".git/hooks/pre-push": "#!/bin/sh\nexit 1\n"})
     (cloned.root / ".git/hooks/pre-push").chmod(0o700)
-    shown = cloned.run("deliver", code=2).said
+    shown = cloned.run("deliver", code=Exit.USAGE).said
     assert ("Unpushed  ! no gate saw" in shown, "Add one\n" in shown, "Later" in shown) == (True, True, False)
-    cloned.run("deliver", "--approve", "0" * 64, code=18)
+    cloned.run("deliver", "--approve", "0" * 64, code=Exit.STALE)
     assert cloned.there("branch", "--format=%(refname:short)") == "main"
     cloned.run("deliver", typed=CONFIRM)
     assert (cloned.there("rev-parse", "tabilet/numbers"), cloned.there("rev-parse", "main")) == (
@@ -93,14 +94,14 @@ def test_a_branch_that_has_moved_is_never_forced(cloned):
         "main^{tree}",
     )
     cloned.there("update-ref", "refs/heads/main", theirs)
-    cloned.run("deliver", "--branch", "main", typed=CONFIRM, code=18)
+    cloned.run("deliver", "--branch", "main", typed=CONFIRM, code=Exit.STALE)
     assert cloned.there("rev-parse", "main") == theirs
 
 
 def test_without_the_bank_only_the_rows_go_out_and_their_tree_is_checked(cloned):
     cloned.chat()
     cloned.run("deliver", typed=CONFIRM)
-    cloned.run("deliver", "--without-bank", typed=CONFIRM, code=18)
+    cloned.run("deliver", "--without-bank", typed=CONFIRM, code=Exit.STALE)
     done = cloned.run("deliver", "--without-bank", "--signoff", "--branch", "topic", typed=CONFIRM)
     assert (
         cloned.there("log", "--format=%B", "main..topic")
@@ -116,7 +117,7 @@ def test_work_that_needs_the_bank_is_not_delivered_without_it(cloned):
     needs = {"name": "unit", "argv": ["sh", "-c", "test ! -f one.py || grep -rq 'A number' tabilet"]}
     cloned.script(story(plan=propose("one", checks=[needs])))
     cloned.chat()
-    cloned.run("deliver", "--without-bank", typed=CONFIRM, code=24)
+    cloned.run("deliver", "--without-bank", typed=CONFIRM, code=Exit.GATES)
     assert cloned.there("branch", "--format=%(refname:short)") == "main"
 
 
@@ -130,13 +131,13 @@ def test_from_an_issue_to_a_merge_with_a_failure_and_its_repair(cloned, forge):
     assert "test\\_one.Case.test" in pull["body"]
     assert not any(text in pull["title"] + pull["body"] for text in ("#9", "@someone", "@team", " <img"))
     assert "Fixes #9" not in cloned.git("log")
-    cloned.run("ci", code=17)
+    cloned.run("ci", code=Exit.SETUP)
     forge.report(pull["head"]["sha"], unit="success", lint="failure")
-    repair = json.loads(cloned.run("ci", "--json", code=24).stdout)["next"]
-    cloned.run("ci", "--recover", "Too early", code=24)
+    repair = json.loads(cloned.run("ci", "--json", code=Exit.GATES).stdout)["next"]
+    cloned.run("ci", "--recover", "Too early", code=Exit.GATES)
     do(cloned, "Repair", "two", *shlex.split(repair)[3:5])
     assert "The linter wants a comment." in cloned.brief("row M01/two")
-    assert "on hold" in cloned.run("deliver", "--branch", "other", typed=CONFIRM, code=24).stderr
+    assert "on hold" in cloned.run("deliver", "--branch", "other", typed=CONFIRM, code=Exit.GATES).stderr
     cloned.run("deliver", typed=CONFIRM)
     repaired = cloned.there("rev-parse", pull["head"]["ref"])
     assert (
@@ -146,7 +147,7 @@ def test_from_an_issue_to_a_merge_with_a_failure_and_its_repair(cloned, forge):
     ) == (1, True, ["Add two", "Add one", "Mine"])
     forge.required.append("lint")
     forge.report(repaired, unit="success")
-    cloned.run("deliver", "--merge", typed=CONFIRM, code=17)
+    cloned.run("deliver", "--merge", typed=CONFIRM, code=Exit.SETUP)
     forge.report(repaired, unit="success", lint="success")
     cloned.run("ci", "--recover", "A comment was missing")
     cloned.run("deliver", "--merge", typed=CONFIRM)
@@ -161,15 +162,15 @@ def test_only_checks_that_ran_are_a_success_and_a_closed_pull_request_frees_the_
     cloned.run("deliver", "--pr", typed=CONFIRM)
     commit = forge.pulls[0]["head"]["sha"]
     forge.report(commit, unit="skipped")
-    cloned.run("ci", code=17)
+    cloned.run("ci", code=Exit.SETUP)
     forge.report(commit, lint="success")
     for conclusion, code in ((None, 17), ("action_required", 17), ("startup_failure", 24)):
         forge.workflows[:] = [{"id": 1, "workflow_id": 1, "event": "push", "conclusion": conclusion}]
         cloned.run("deliver", "--merge", typed=CONFIRM, code=code)
     forge.pulls[0]["state"] = "closed"
-    assert not json.loads(cloned.run("ci", "--recover", "Dropped", "--json", code=24).stdout)["on_hold"]
+    assert not json.loads(cloned.run("ci", "--recover", "Dropped", "--json", code=Exit.GATES).stdout)["on_hold"]
     cloned.run("undo", typed=CONFIRM)
-    assert "was undone" in cloned.run("deliver", "--branch", "other", code=18).stderr
+    assert "was undone" in cloned.run("deliver", "--branch", "other", code=Exit.STALE).stderr
 
 
 def test_a_token_never_goes_to_a_host_that_is_no_remote(project):
@@ -215,22 +216,22 @@ def test_of_two_clones_that_race_for_a_claim_one_wins_and_only_a_takeover_moves_
     assert sorted(codes) == [19, 22]
     winner, loser = both if codes[0] == 22 else both[::-1]
     loser.script(story())
-    assert "claimed on origin by Tester" in loser.chat("--claim", "origin", code=19).stderr
+    assert "claimed on origin by Tester" in loser.chat("--claim", "origin", code=Exit.LOCKED).stderr
     assert "takes over M01" in loser.chat("--claim", "origin", "--take-over").stdout
     assert '"released"' in cloned.there("log", "-1", "--format=%B", "refs/tabilet/claims/M01")
     cloned.there("update-ref", "refs/tabilet/claims/M01", "main")
-    assert "malformed" in winner.run("resume", code=17).stderr
+    assert "malformed" in winner.run("resume", code=Exit.SETUP).stderr
 
 
 def test_an_imported_horizon_goes_on_and_brings_no_evidence_or_stray_file(cloned, tmp_path):
     cloned.script(story(plan=propose("one", "two"), others={"row M01/two": [turn(put("two.py", "VALUE = 1\n"))]}))
-    cloned.chat(code=22)
+    cloned.chat(code=Exit.PROVIDER_UNUSABLE)
     cloned.run("export", "--out", tmp_path / "moved")
     with zipfile.ZipFile(tmp_path / "moved", "a") as archive:
         archive.writestr("../stray", "")
     other = clone_of(cloned, tmp_path / "other")
     (tmp_path / "cut").write_bytes((tmp_path / "moved").read_bytes()[:-99])
-    other.run("import", "--from", tmp_path / "cut", code=2)
+    other.run("import", "--from", tmp_path / "cut", code=Exit.USAGE)
     other.run("import", "--from", tmp_path / "moved", typed="cancel\n")
     assert (other.subjects(), other.receipt_files()) == ([], [])
     other.run("import", "--from", tmp_path / "moved", typed=CONFIRM)

@@ -26,6 +26,7 @@ from tabilet.controller.bank.authoring import with_planned_rows
 from tabilet.controller.bank.memory_bank import Bank
 from tabilet.controller.briefing.excerpts import identifiers
 from tabilet.controller.tools.syntax import new_syntax_error
+from tabilet.errors import Exit
 from tabilet.receipts.plan import PlannedMilestone
 
 NO_BANK = {path: text for path, text in FILES.items() if not path.endswith(".md")}
@@ -86,7 +87,7 @@ def test_beside_a_bank_a_fix_and_a_blocked_row_leave_the_bank_alone(project):
         {"review M01 1 *": [verdict("Unclear")], "fix M01 1": [fix]},
     )
     project.script(script | {"row M01/two": [turn(put("two.py", ""), call("block", reason="Undecided"))]})
-    assert "M01/two is blocked: Undecided" in do(project, "--image", IMAGE, code=17).stderr
+    assert "M01/two is blocked: Undecided" in do(project, "--image", IMAGE, code=Exit.SETUP).stderr
     project.script(script)
     project.commit({"notes": ""})
     project.recover("continue")
@@ -96,8 +97,8 @@ def test_beside_a_bank_a_fix_and_a_blocked_row_leave_the_bank_alone(project):
 
 def test_without_a_terminal_the_digest_approves_what_was_shown(bare):
     model = bare.serve(story(AT_ONCE, tasks("one")))
-    digest = re.search(r"--approve (\w+)", do(bare, typed="", code=2).stderr)[1]
-    do(bare, "--approve", "0" * 64, typed="", code=18)
+    digest = re.search(r"--approve (\w+)", do(bare, typed="", code=Exit.USAGE).stderr)[1]
+    do(bare, "--approve", "0" * 64, typed="", code=Exit.STALE)
     events = [json.loads(line) for line in do(bare, "--approve", digest, "--json", typed="").stdout.splitlines()]
     assert (events[-1]["state"], len(model.asked("plan"))) == ("completed", 1)
 
@@ -156,13 +157,13 @@ def test_a_quick_checks_failure_joins_the_next_result_and_its_run_serves_the_gat
 
 
 def test_setup_tries_its_checks_and_an_amended_one_is_remembered(bare):
-    broken = bare.run("setup", "--check", "unit=python3 -c 'import absent'", "--yes", "--json", code=17)
+    broken = bare.run("setup", "--check", "unit=python3 -c 'import absent'", "--yes", "--json", code=Exit.SETUP)
     assert ("No module named 'absent'" in broken.stderr, json.loads(broken.stdout)["checks"]["unit"]["status"]) == (
         True,
         1,
     )
     bare.script(story(AT_ONCE, tasks("one")))
-    do(bare, code=17)
+    do(bare, code=Exit.SETUP)
     bare.run("amend", "--check", UNIT, typed="confirm\n")
     bare.run("resume")
     assert json.loads(bare.run("setup", "--yes", "--json").stdout)["checks"]["unit"]["passed"] == 2
@@ -174,7 +175,7 @@ def test_a_wording_finding_does_not_block_and_a_real_one_is_a_lesson_for_the_pla
     project.chat()
     assert [finding["severity"] for finding in project.receipt["reviews"][1]["findings"]] == ["P3"]
     model.script["plan"] = [turn(call("stop", reason="Enough"))]
-    project.chat(code=2)
+    project.chat(code=Exit.USAGE)
     assert "Lacks a bound" in model.asked("plan")[-1].brief
 
 

@@ -3,6 +3,7 @@
 import pytest
 
 from support.story import FINISH, STATUS, UNIT, call, case, deliver, propose, put, row, shell, story, turn
+from tabilet.errors import Exit
 
 RUN_CHECK = turn(call("run_check", name="unit"))
 
@@ -24,7 +25,7 @@ def test_a_failure_goes_back_to_the_model_and_becomes_a_lesson(project):
 @pytest.mark.parametrize(("values", "finishes"), [((2, 2, 2, 2, 2), 2), ((2, 3, 4, 5, 6), 4)])
 def test_repair_rounds_are_bounded_and_fewer_when_nothing_changes(project, values, finishes):
     project.script(story([reply for value in values for reply in (deliver("one", value), FINISH)]))
-    assert "tabilet amend" in project.chat(code=24).stderr
+    assert "tabilet amend" in project.chat(code=Exit.GATES).stderr
     assert len(project.checks("green")) == finishes
     assert (project.subjects(), project.receipt["state"]) == (["Plan: Numbers"], "needs_review")
 
@@ -87,7 +88,7 @@ def test_a_check_that_changes_tracked_files_verifies_nothing_and_its_leftovers_g
 def test_a_change_that_keeps_size_and_time_is_still_seen(project):
     disguise = shell("cp -p zero.py /tmp/z; echo 'VALUE = 9' > zero.py; touch -r /tmp/z zero.py")
     project.script(story([deliver("one"), disguise, FINISH, FINISH]))
-    project.chat(code=24)
+    project.chat(code=Exit.GATES)
     assert "Outside your scope: zero.py" in project.results()[3]
 
 
@@ -96,14 +97,14 @@ def test_a_finish_after_a_failed_edit_in_the_same_reply_commits_nothing(project)
     project.script(
         story([turn(*deliver("one")["calls"], slip, *FINISH["calls"])], propose(row("one", paths=["*.py", "zero.py"])))
     )
-    project.chat(code=22)
+    project.chat(code=Exit.PROVIDER_UNUSABLE)
     assert "an edit earlier in this reply failed" in project.results()[3]
     assert "zero.py, as it is now\n\n```\nVALUE = 0" in project.events("opened")[0]["text"]
 
 
 def test_a_row_that_changes_nothing_is_not_complete(project):
     project.script(story([FINISH, FINISH]))
-    assert "changed no file" in project.chat(code=24).stderr
+    assert "changed no file" in project.chat(code=Exit.GATES).stderr
 
 
 def test_a_passing_run_check_is_reused_only_for_the_same_tree(project):
@@ -150,7 +151,7 @@ def test_shares_are_read_only_with_private_caches_and_prepare_runs_first(project
 def test_a_failing_baseline_pauses_before_any_money_is_spent(project):
     project.commit({"test_zero.py": case("one", 1)}, "Start")
     project.script(story())
-    said = project.chat(code=17).stderr
+    said = project.chat(code=Exit.SETUP).stderr
     assert all(part in said for part in ("No module named 'one'", "tabilet amend", "tabilet resume"))
     assert (project.receipt["usage"]["provider_attempts"], project.subjects()) == (0, [])
     project.run("resume")
@@ -178,7 +179,7 @@ def test_line_ends_and_the_global_ignore_file_apply_in_the_copy(project):
 @pytest.mark.parametrize("stuck", [shell("ls"), {"text": "Done, I think."}], ids=["same call", "no call"])
 def test_no_progress_gets_one_nudge_and_then_stops(project, stuck):
     project.script(story([stuck] * 4 + [deliver("one"), FINISH]))
-    project.chat(code=25)
+    project.chat(code=Exit.REVIEW)
     assert sum("no progress" in said["text"] for said in project.events("said")) == 1
     assert project.receipt["usage"]["turns"] == {"row M01/one": 4}
     project.recover("continue")
@@ -208,5 +209,5 @@ def test_a_prepare_that_fails_on_the_tests_alone_is_in_the_evidence(project):
 
 def test_a_closing_call_that_is_always_malformed_does_not_use_up_the_turns(project):
     project.script(story([turn(call("finish"))] * 40))
-    project.chat(code=25)
+    project.chat(code=Exit.REVIEW)
     assert project.receipt["usage"]["turns"] == {"row M01/one": 9}

@@ -10,6 +10,7 @@ import pytest
 
 from support.project import IMAGE, eventually
 from support.story import FINISH, UNIT, call, deliver, story, turn
+from tabilet.errors import Exit
 
 pytestmark = pytest.mark.toolchains
 SETTINGS = """I_AM_BEING_UNSAFE_RUNNING_AS_ROOT = true
@@ -87,9 +88,9 @@ def test_from_an_issues_address_to_a_merge(project, gitea):
     issue = gitea.post("/repos/team/app/issues", json={"title": "One is missing", "body": "Please name it."}).json()
     first = do(project, "one", issue["html_url"])
     assert "Please name it." in project.brief("row M01/one")
-    project.run("ci", code=17)
+    project.run("ci", code=Exit.SETUP)
     report(first["commit"], "failure")
-    repair = json.loads(project.run("ci", "--json", code=24).stdout)["next"]
+    repair = json.loads(project.run("ci", "--json", code=Exit.GATES).stdout)["next"]
     second = do(project, "two", *shlex.split(repair)[2:5])
     assert ("A comment is missing." in project.brief("row M01/two"), second["pull_request"]) == (
         True,

@@ -26,6 +26,7 @@ from support.story import (
     story,
     turn,
 )
+from tabilet.errors import Exit
 
 
 @pytest.mark.parametrize("wire", WIRES)
@@ -96,7 +97,7 @@ def test_a_change_before_confirm_makes_the_approval_stale(project, derived_image
         "image ID": lambda: docker("tag", derived_image("ENV A=1"), tag),
     }[what]
     project.serve(story(plan=[lambda _: (change(), propose("one"))[1]]))
-    assert f"the {what} was" in project.chat("--image", tag, code=18).stderr
+    assert f"the {what} was" in project.chat("--image", tag, code=Exit.STALE).stderr
     docker("rmi", "--no-prune", tag)
     assert project.receipt_files() == []
 
@@ -106,27 +107,29 @@ def test_the_launcher_lock_is_a_plain_flock(offline):
     lock.parent.mkdir(parents=True)
     with lock.open("w") as held:
         fcntl.flock(held, fcntl.LOCK_EX)
-        offline.chat(code=19)
+        offline.chat(code=Exit.LOCKED)
         assert offline.status()["branch"] == "main"
     lock.unlink()
     lock.mkdir()
-    offline.chat(code=26)
+    offline.chat(code=Exit.NO_LOCK)
 
 
 def test_what_is_missing_is_named_with_its_mend_before_any_request(project):
     model = project.serve(story())
-    assert "docker pull absent:1" in project.chat("--image", "absent:1", code=17).stderr
-    assert "systemctl start docker" in project.chat("--engine-socket", project.home / "none.sock", code=17).stderr
-    assert "tabilet setup" in project.run("chat", "--request", "x", code=17).stderr
-    assert "LLM_PRICE_INPUT" in project.chat("--limit", "max_cost_usd=1", code=2).stderr
-    assert "max_rows" in project.chat("--limit", "rows=1", code=2).stderr
+    assert "docker pull absent:1" in project.chat("--image", "absent:1", code=Exit.SETUP).stderr
+    assert (
+        "systemctl start docker" in project.chat("--engine-socket", project.home / "none.sock", code=Exit.SETUP).stderr
+    )
+    assert "tabilet setup" in project.run("chat", "--request", "x", code=Exit.SETUP).stderr
+    assert "LLM_PRICE_INPUT" in project.chat("--limit", "max_cost_usd=1", code=Exit.USAGE).stderr
+    assert "max_rows" in project.chat("--limit", "rows=1", code=Exit.USAGE).stderr
     project.write({"zero.py": "mine"})
-    assert "--allow-dirty" in project.chat(code=17).stderr
+    assert "--allow-dirty" in project.chat(code=Exit.SETUP).stderr
     project.git("rm", "-qrf", "tabilet")
     project.commit({})
-    assert "--operation init" in project.chat(code=17).stderr
+    assert "--operation init" in project.chat(code=Exit.SETUP).stderr
     project.git("config", "--unset", "user.email")
-    assert "git config --global user.email" in project.chat(code=17).stderr
+    assert "git config --global user.email" in project.chat(code=Exit.SETUP).stderr
     assert model.seen == []
 
 
@@ -160,7 +163,7 @@ def test_init_works_in_a_repository_with_no_commit_and_only_once(image, make_pro
     project.chat(operation="init", typed="Small ones\nconfirm\n")
     assert "Small ones" in model.asked("plan")[1].latest
     assert project.subjects() == ["Plan: Numbers", "Add one", "Close M01"]
-    assert "already" in project.chat(operation="init", code=2).stderr
+    assert "already" in project.chat(operation="init", code=Exit.USAGE).stderr
 
 
 def test_next_runs_part_of_a_milestone_in_the_older_layout_and_keeps_every_other_byte(image, make_project):
@@ -196,16 +199,18 @@ def test_plan_and_run_approve_exactly_one_plan(project, tmp_path):
     made = project.run("plan", *project.chat_arguments()[1:], "--out", path, "--json")
     digest = json.loads(made.stdout.splitlines()[-1])["digest"]
     assert (project.subjects(), project.receipt_files()) == ([], [])
-    project.run("run", "--plan", path, "--approve", digest[:-1], code=18)
+    project.run("run", "--plan", path, "--approve", digest[:-1], code=Exit.STALE)
     saved = json.loads(path.read_text())
     saved["plan"]["diff"] = "something harmless"
     (forged := tmp_path / "forged.json").write_text(json.dumps(saved))
-    assert "changed" in project.run("run", "--plan", forged, "--approve", digest, "--allow-dirty", code=18).stderr
+    assert (
+        "changed" in project.run("run", "--plan", forged, "--approve", digest, "--allow-dirty", code=Exit.STALE).stderr
+    )
     saved["digest"] = hashlib.sha256(json.dumps(saved["plan"], sort_keys=True).encode()).hexdigest()
     forged.write_text(json.dumps(saved))
     assert (
         "Its diff"
-        in project.run("run", "--plan", forged, "--approve", saved["digest"], "--allow-dirty", code=18).stderr
+        in project.run("run", "--plan", forged, "--approve", saved["digest"], "--allow-dirty", code=Exit.STALE).stderr
     )
     path.write_text(path.read_text().replace("\n", "\r\n"), encoding="utf-8-sig")
     events = [
@@ -214,5 +219,5 @@ def test_plan_and_run_approve_exactly_one_plan(project, tmp_path):
     ]
     assert (events[-1]["state"], events[-1]["exit"], project.receipt["digest"]) == ("completed", 0, digest)
     assert {"committed", "check_ended", "reviewed"} <= {event["event"] for event in events}
-    again = project.run("run", "--plan", path, "--approve", digest, "--json", code=18)
+    again = project.run("run", "--plan", path, "--approve", digest, "--json", code=Exit.STALE)
     assert json.loads(again.stdout)["exit"] == 18

@@ -10,23 +10,24 @@ import pytest
 
 from support.project import IMAGE, TABILET
 from support.story import FINISH, STATUS, call, deliver, propose, story, turn
+from tabilet.errors import Exit
 from tabilet.sandbox.hazards import probe_marker
 
 
 def test_commands_in_a_subfolder_act_on_the_project(offline):
     top, offline.root = offline.root, offline.root / "tabilet"
     assert offline.status()["project"] == str(top)
-    assert f"Name {top} instead" in offline.run("status", offline.root, code=17).stderr
+    assert f"Name {top} instead" in offline.run("status", offline.root, code=Exit.SETUP).stderr
 
 
 def test_out_replaces_only_its_own_kind_of_file(project):
     project.script(story())
     plan = ["plan", "--image", IMAGE, "--request", "Numbers", "--out"]
-    assert "is not a plan" in project.run(*plan, "zero.py", code=2).stderr
+    assert "is not a plan" in project.run(*plan, "zero.py", code=Exit.USAGE).stderr
     for _ in range(2):
         project.run(*plan, project.home / "plan.json")
     project.chat()
-    assert "is not a report" in project.run("report", "--out", "zero.py", code=2).stderr
+    assert "is not a report" in project.run("report", "--out", "zero.py", code=Exit.USAGE).stderr
     for _ in range(2):
         project.run("report", "--out", project.home / "report.html")
     assert project.text("zero.py") == "VALUE = 0\n"
@@ -45,7 +46,7 @@ def test_out_replaces_only_its_own_kind_of_file(project):
 )
 def test_a_slip_is_named(project, arguments, said):
     project.script({"plan": [{"call": []}]})
-    assert said in project.run(*arguments, *["--image", IMAGE] * (arguments[0] != "log"), code=2).stderr
+    assert said in project.run(*arguments, *["--image", IMAGE] * (arguments[0] != "log"), code=Exit.USAGE).stderr
 
 
 def test_a_saved_share_that_is_gone_can_be_dropped(project):
@@ -53,17 +54,20 @@ def test_a_saved_share_that_is_gone_can_be_dropped(project):
     (project.root / "vendor").mkdir()
     project.run("setup", "--image", IMAGE, "--share", "vendor", "--yes")
     (project.root / "vendor").rmdir()
-    assert "setup --fresh" in project.chat(code=17).stderr
-    assert "setup --fresh" in project.run("doctor", code=17).stdout
+    assert "setup --fresh" in project.chat(code=Exit.SETUP).stderr
+    assert "setup --fresh" in project.run("doctor", code=Exit.SETUP).stdout
     project.run("setup", "--image", IMAGE, "--fresh", "--yes")
     project.run("doctor")
 
 
 def test_a_paused_horizon_refuses_a_check_that_cannot_run_and_clears_a_dead_probe(project):
     project.script(story())
-    project.chat("--limit", "max_turns_per_row=1", code=16)
-    assert "no program 'absent'" in project.run("amend", "--check", "unit=absent -q", typed="confirm\n", code=2).stderr
-    assert "sh -c 'true && true'" in project.run("amend", "--check", "unit=true && true", code=2).stderr
+    project.chat("--limit", "max_turns_per_row=1", code=Exit.CAP)
+    assert (
+        "no program 'absent'"
+        in project.run("amend", "--check", "unit=absent -q", typed="confirm\n", code=Exit.USAGE).stderr
+    )
+    assert "sh -c 'true && true'" in project.run("amend", "--check", "unit=true && true", code=Exit.USAGE).stderr
     probe_marker(project.horizon / "work").touch()
     project.run("extend-limit", "--limit", "max_turns_per_row=9", typed="confirm\n")
     project.run("resume")
@@ -72,7 +76,7 @@ def test_a_paused_horizon_refuses_a_check_that_cannot_run_and_clears_a_dead_prob
 
 def test_a_milestone_that_another_horizon_closed_stays_closed(project):
     project.script(story(plan=propose("one", "two")))
-    project.chat("--limit", "max_rows=1", code=16)
+    project.chat("--limit", "max_rows=1", code=Exit.CAP)
     rest = propose("two")
     rest["calls"][0]["arguments"]["files"] = []
     project.script(story(plan=rest))
@@ -84,7 +88,7 @@ def test_a_milestone_that_another_horizon_closed_stays_closed(project):
 def test_a_row_that_is_done_no_longer_says_that_it_is_blocked(project):
     for reason in ("Need (a) | b", "Still need it"):
         project.script(story([turn(call("block", reason=reason))]))
-        project.recover("continue", code=17) if project.receipt_files() else project.chat(code=17)
+        project.recover("continue", code=Exit.SETUP) if project.receipt_files() else project.chat(code=Exit.SETUP)
         assert project.text(STATUS).count("Blocked") == 1
     project.script(story())
     project.recover("continue")

@@ -28,7 +28,7 @@ from support.workspace import copy_of
 from tabilet.controller.bank.dependencies import Dependencies
 from tabilet.controller.bank.loading import read_checkout, read_commit
 from tabilet.controller.bank.memory_bank import Bank
-from tabilet.errors import Stop
+from tabilet.errors import Exit, Stop
 from tabilet.sandbox import landing
 
 NO_BANK = {path: text for path, text in FILES.items() if not path.endswith(".md")}
@@ -36,7 +36,7 @@ NO_BANK = {path: text for path, text in FILES.items() if not path.endswith(".md"
 
 def paused_in_mid_row(project):
     project.script(story([deliver("one"), FINISH, FINISH]))
-    project.chat("--limit", "max_turns_per_row=1", code=16)
+    project.chat("--limit", "max_turns_per_row=1", code=Exit.CAP)
     project.run("extend-limit", "--limit", "max_turns_per_row=9", typed="confirm\n")
 
 
@@ -51,7 +51,7 @@ def test_reworded_instructions_reach_the_model_even_after_its_finish(project, pa
         return FINISH
 
     model = project.serve(story([deliver("one"), reword, FINISH]))
-    project.chat(code=18)
+    project.chat(code=Exit.STALE)
     project.recover("continue")
     assert "BANANA" in model.asked("row M01/one")[2].latest
 
@@ -120,7 +120,7 @@ def test_init_finds_what_is_in_its_way_before_any_request(image, make_project, s
     project = make_project(NO_BANK)
     model = project.serve(story())
     IN_THE_WAY[said](project)
-    told = project.chat("--allow-dirty", operation="init", code=17).stderr
+    told = project.chat("--allow-dirty", operation="init", code=Exit.SETUP).stderr
     assert (said in told, "tabilet do" in told, model.seen) == (True, True, [])
 
 
@@ -163,7 +163,7 @@ def test_a_moved_project_keeps_its_horizon_and_settings(project):
 def test_a_copy_of_a_project_does_not_take_its_horizon(project):
     paused_in_mid_row(project)
     project.git("clone", "-q", ".", "../clone")
-    assert "no open horizon" in project.run("resume", project.root.with_name("clone"), code=18).stderr
+    assert "no open horizon" in project.run("resume", project.root.with_name("clone"), code=Exit.STALE).stderr
 
 
 def test_a_stale_approval_keeps_the_interview(project):
@@ -172,15 +172,15 @@ def test_a_stale_approval_keeps_the_interview(project):
         return propose("one")
 
     model = project.serve(story(plan=[turn(call("ask_user", question="Which?")), commit_meanwhile]))
-    assert "interview is saved" in project.chat(typed="Odd ones\nconfirm\n", code=18).stderr
+    assert "interview is saved" in project.chat(typed="Odd ones\nconfirm\n", code=Exit.STALE).stderr
     project.chat()
     assert (len(model.asked("plan")), "Odd ones" in model.asked("row M01/one")[0].brief) == (2, True)
 
 
 def test_resume_that_cannot_go_on_ends_with_a_whole_state_event(project):
     project.script(story([shell("true")] * 4))
-    project.chat(code=25)
-    last = json.loads(project.run("resume", "--json", code=25).stdout.splitlines()[-1])
+    project.chat(code=Exit.REVIEW)
+    last = json.loads(project.run("resume", "--json", code=Exit.REVIEW).stdout.splitlines()[-1])
     assert {"schema", "at", "key", "receipt", "reason", "usage"} <= set(last)
     assert (last["state"], last["exit"], last["next"].split()[:2]) == ("needs_review", 25, ["tabilet", "recover"])
 
@@ -196,5 +196,5 @@ def test_closed_pipes_change_neither_the_work_nor_the_exit_code(project):
 
 def test_the_user_is_told_nothing_that_is_meant_for_the_model(project):
     project.script(story(plan=propose("one", checks=[{"name": "unit", "argv": ["sh", "-c", "seq 99999; exit 1"]}])))
-    said = project.chat(code=17).said
+    said = project.chat(code=Exit.SETUP).said
     assert ("read_output" in said, "tabilet log --output" in said) == (False, True)

@@ -27,7 +27,7 @@ from support.workspace import workspace_of
 from tabilet.controller.bank.loading import read_commit
 from tabilet.controller.planning import documents
 from tabilet.controller.planning.validation import PlanningContext, validate
-from tabilet.errors import Refusal, Stop
+from tabilet.errors import Exit, Refusal, Stop
 from tabilet.receipts.plan import Limits, Proposal
 
 SECOND = f"{BANK}/status-M02.md"
@@ -153,13 +153,13 @@ def test_a_review_is_quoted_as_untrusted_and_a_long_one_is_paged(project):
 
 def test_planning_that_fails_exits_2_and_says_why(project):
     project.script(story(plan=[turn(call("list_files", path=str(n))) for n in range(3)]))
-    assert "--max-turns" in project.chat("--max-turns", "2", code=2).stderr
+    assert "--max-turns" in project.chat("--max-turns", "2", code=Exit.USAGE).stderr
     project.script(story(plan=[turn(call("stop", reason="It is there already"))]))
-    assert "It is there already" in project.chat("--request", "Another", code=2).stderr
-    assert "No row is ready" in project.chat(operation="next", code=2).stderr
+    assert "It is there already" in project.chat("--request", "Another", code=Exit.USAGE).stderr
+    assert "No row is ready" in project.chat(operation="next", code=Exit.USAGE).stderr
     project.git("mv", STATUS, f"{BANK}/status.md")
     project.commit({})
-    assert "status.md is a single status file" in project.chat(code=17).stderr
+    assert "status.md is a single status file" in project.chat(code=Exit.SETUP).stderr
 
 
 def pdf(text):

@@ -329,7 +329,7 @@ def test_an_outage_is_waited_out_for_nothing_once_the_provider_has_answered(talk
         ({"stream": frames({"error": {"code": "cyber_policy"}})}, {}),
     ],
 )
-def test_what_waiting_cannot_mend_fails_at_once(talk, fault, variables):
+def test_what_waiting_cannot_fix_fails_at_once(talk, fault, variables):
     with pytest.raises(Stop):
         talk([RUN, fault], **variables)
     assert talk.usage.provider_attempts == 2

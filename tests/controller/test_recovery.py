@@ -11,6 +11,7 @@ import pytest
 
 from support.project import containers_of, eventually
 from support.story import FINISH, STATUS, deliver, propose, put, row, shell, story, turn
+from tabilet.errors import Exit
 
 DENIED = {"status": 401}
 
@@ -21,7 +22,7 @@ def extend(project, name, value, code=0):
 
 def pause_in_mid_row(project, **more):
     project.script(story(**more))
-    project.chat("--limit", "max_turns_per_row=1", code=16)
+    project.chat("--limit", "max_turns_per_row=1", code=Exit.CAP)
     extend(project, "max_turns_per_row", 9)
 
 
@@ -49,10 +50,10 @@ def in_a_long_command(project):
 )
 def test_a_cap_pauses_exactly_and_no_turn_is_asked_twice(project, name, low, used):
     project.script(story(plan=propose("one", "two")))
-    assert f"--limit {name} --value {2 * low}" in project.chat("--limit", f"{name}={low}", code=16).stderr
+    assert f"--limit {name} --value {2 * low}" in project.chat("--limit", f"{name}={low}", code=Exit.CAP).stderr
     assert (project.receipt["state"], used(project.receipt["usage"])) == ("paused", low)
     approved_at = project.receipt["approved_at"]
-    extend(project, name, low, code=18)
+    extend(project, name, low, code=Exit.STALE)
     extend(project, name, 50)
     assert (project.receipt["state"], project.receipt["approved_at"]) == ("paused", approved_at)
     project.run("resume")
@@ -64,7 +65,7 @@ def test_token_and_cost_caps_are_never_passed(project, name, cap):
     project.env |= {"LLM_PRICE_INPUT": "1", "LLM_PRICE_OUTPUT": "1"}
     replies = [shell(f"echo {n}") | {"tokens": (15_000, 100)} for n in range(5)]
     model = project.serve(story([*replies, deliver("one"), FINISH]))
-    project.chat("--limit", f"{name}={cap}", code=16)
+    project.chat("--limit", f"{name}={cap}", code=Exit.CAP)
     usage = project.receipt["usage"]
     assert (usage["tokens"]["input"], usage["reserved_tokens"]) == (45_000, 0)
     assert model.asked("row M01/one")[-1].body["max_tokens"] < 5000
@@ -75,13 +76,13 @@ def test_token_and_cost_caps_are_never_passed(project, name, cap):
 
 def test_a_token_cap_that_cannot_be_measured_is_refused(project):
     project.serve(story(plan=propose("one") | {"tokens": None}))
-    assert "reports no usage" in project.chat("--limit", "max_total_tokens=90000", code=2).stderr
+    assert "reports no usage" in project.chat("--limit", "max_total_tokens=90000", code=Exit.USAGE).stderr
     assert project.receipt_files() == []
 
 
 def test_the_clock_stops_a_running_command(project):
     project.script(story([deliver("one"), shell("sleep 200"), FINISH]))
-    project.chat("--limit", "max_runtime_seconds=4", code=16)
+    project.chat("--limit", "max_runtime_seconds=4", code=Exit.CAP)
     extend(project, "max_runtime_seconds", 999)
     project.run("resume")
     assert project.subjects().count("Add one") == 1
@@ -98,7 +99,7 @@ def test_a_signal_in_mid_command_leaves_no_container_and_loses_nothing(project, 
     assert project.receipt["state"] == ("running" if sent == signal.SIGKILL else "needs_review")
     status = project.status()
     assert (status["in_progress"][0]["item"], status["receipt"][0]["usage"]["provider_attempts"]) == ("one", 2)
-    assert "sleep 100" in project.run("resume", code=25).stderr
+    assert "sleep 100" in project.run("resume", code=Exit.REVIEW).stderr
     assert "+VALUE = 1" in project.recover("continue").stdout
     assert "outcome is unknown" in project.results()[2]
     assert project.subjects().count("Add one") == 1
@@ -112,7 +113,7 @@ def test_if_the_monitor_dies_too_the_next_launch_sweeps_and_spares_the_living(pr
     process.wait()
     running = ["docker", "ps", "--format", '{{.Label "tabilet.owner"}}']
     eventually(lambda: f"\n{process.pid}:" not in "\n" + subprocess.check_output(running, text=True), 10)
-    project.run("resume", code=25)
+    project.run("resume", code=Exit.REVIEW)
     eventually(lambda: not containers_of(process.pid), 10)
     assert living.poll() is None
     assert f"{living.pid}:" in subprocess.check_output(running, text=True)
@@ -120,13 +121,13 @@ def test_if_the_monitor_dies_too_the_next_launch_sweeps_and_spares_the_living(pr
 
 def test_abandon_keeps_the_work_and_needs_no_engine_or_provider(project):
     project.script(story([deliver("one"), shell("mkfifo pipe; git init -q sub; echo x > sub/f"), FINISH, FINISH]))
-    project.chat(code=24)
+    project.chat(code=Exit.GATES)
     del project.env["LLM_SCRIPT"]
     project.run("recover", "--abandon", "--engine-socket", project.home / "none", typed="confirm\n")
     (ref,) = project.recovery_refs()
     assert project.git("diff", "--name-only", "main", ref).split() == ["one.py", "sub/f", "test_one.py"]
     assert project.receipt["state"] == "abandoned"
-    project.run("resume", code=18)
+    project.run("resume", code=Exit.STALE)
 
 
 def test_the_users_files_are_never_overwritten_and_the_landing_goes_on_later(project):
@@ -136,8 +137,8 @@ def test_the_users_files_are_never_overwritten_and_the_landing_goes_on_later(pro
         project.write({".git/info/exclude": "one.py\n", "one.py": "mine"})
 
     model = project.serve(story([deliver("one"), meanwhile(make_an_ignored_file)]))
-    assert "one.py" in project.chat(code=25).stderr
-    project.recover("continue", code=25)
+    assert "one.py" in project.chat(code=Exit.REVIEW).stderr
+    project.recover("continue", code=Exit.REVIEW)
     assert project.text("one.py") == "mine"
     (project.root / "one.py").unlink()
     project.run("resume")
@@ -146,8 +147,8 @@ def test_the_users_files_are_never_overwritten_and_the_landing_goes_on_later(pro
 
 def test_commits_made_meanwhile_are_adopted_and_the_gates_run_again(project):
     model = project.serve(story([deliver("one"), meanwhile(lambda: project.commit({"notes": "mine"}))]))
-    project.chat(code=18)
-    project.run("resume", code=18)
+    project.chat(code=Exit.STALE)
+    project.run("resume", code=Exit.STALE)
     assert "Mine" in project.recover("continue").stdout
     assert project.subjects() == ["Plan: Numbers", "Mine", "Add one", "Close M01"]
     assert project.receipt["commits"][1]["checks"][0]["tree"] == project.git("rev-parse", "main~^{tree}")
@@ -157,7 +158,7 @@ def test_commits_made_meanwhile_are_adopted_and_the_gates_run_again(project):
 def test_work_that_conflicts_with_new_commits_can_be_set_aside(project):
     pause_in_mid_row(project)
     project.commit({"one.py": "VALUE = 'mine'\n"})
-    assert "--set-aside" in project.recover("continue", code=25).stderr
+    assert "--set-aside" in project.recover("continue", code=Exit.REVIEW).stderr
     project.recover("set-aside")
     assert project.git("show", f"{project.recovery_refs()[0]}:one.py") == "VALUE = 1"
     assert project.subjects() == ["Plan: Numbers", "Mine", "Add one", "Close M01"]
@@ -177,15 +178,15 @@ def test_amend_mends_a_path_a_check_and_the_image(project, derived_image):
     checks = [{"name": "unit", "argv": ["sh", "-c", "exit 3"]}]
     needs_more = turn(*deliver("one")["calls"], put("extra.py", ""), *shell("touch extra.py")["calls"])
     project.script(story([needs_more, FINISH, FINISH, FINISH], propose(row("one"), checks=checks)))
-    project.chat(code=17)
+    project.chat(code=Exit.SETUP)
     digest = project.receipt["digest"]
     project.run("amend", "--check", "unit=true", typed="cancel\n")
-    project.run("amend", "--add-path", "../x", typed="confirm\n", code=2)
+    project.run("amend", "--add-path", "../x", typed="confirm\n", code=Exit.USAGE)
     assert project.receipt["digest"] == digest
     image = derived_image("ENV REBUILT=1")
     shown = project.run("amend", "--check", "unit=sh -c 'test $REBUILT'", "--image", image, typed="confirm\n").stdout
     assert "sh -c 'exit 3' -> sh -c 'test $REBUILT'" in shown
-    project.run("resume", code=24)
+    project.run("resume", code=Exit.GATES)
     assert [run["status"] for run in project.checks("baseline")] == [3, 0]
     project.run("amend", "--add-path", "extra.py", typed="confirm\n")
     project.run("resume")
@@ -195,7 +196,7 @@ def test_amend_mends_a_path_a_check_and_the_image(project, derived_image):
 
 def test_a_provider_error_pauses_and_another_model_starts_from_the_diff(project):
     project.serve(story([deliver("one"), DENIED]))
-    assert "LLM_API_KEY" in project.chat(code=20).stderr
+    assert "LLM_API_KEY" in project.chat(code=Exit.PROVIDER_HTTP).stderr
     assert project.receipt["state"] == "paused"
     model = project.serve(story([FINISH]), "anthropic")
     project.run("resume")
@@ -205,7 +206,7 @@ def test_a_provider_error_pauses_and_another_model_starts_from_the_diff(project)
 def test_a_provider_error_does_not_lose_the_interview(project):
     ask = turn({"name": "ask_user", "arguments": {"question": "Which?"}})
     model = project.serve(story(plan=[ask, [DENIED, propose("one", "two")], propose("one")]))
-    assert "interview is saved" in project.chat(typed="Odd ones\n", code=20).stderr
+    assert "interview is saved" in project.chat(typed="Odd ones\n", code=Exit.PROVIDER_HTTP).stderr
     project.chat(typed="reject\nOnly one\nconfirm\n")
     assert [(seen.turn, "Odd ones" in seen.latest, "Only one" in seen.latest) for seen in model.asked("plan")] == [
         (0, False, False),
@@ -242,8 +243,8 @@ LOSSES = {
 def test_lost_or_changed_state_needs_a_person_and_then_goes_on(project, said):
     pause_in_mid_row(project)
     LOSSES[said](project.horizon)
-    assert said in project.run("resume", code=25).stderr
-    project.run("resume", code=25)
+    assert said in project.run("resume", code=Exit.REVIEW).stderr
+    project.run("resume", code=Exit.REVIEW)
     project.recover("continue")
     assert project.subjects() == ["Plan: Numbers", "Add one", "Close M01"]
     assert project.receipt["usage"]["provider_attempts"] >= 5
@@ -253,14 +254,14 @@ def test_other_receipts_block_nothing_and_several_open_ones_ask_for_a_choice(pro
     pause_in_mid_row(project)
     first = project.receipt["id"]
     project.script(story(plan=propose("one", files=[])))
-    project.chat("--limit", "max_turns_per_row=1", operation="next", code=16)
+    project.chat("--limit", "max_turns_per_row=1", operation="next", code=Exit.CAP)
     ids = [json.loads(path.read_text())["id"] for path in project.receipt_files()]
     strays = {"foreign.json": '{"schema": "other/1"}', "torn.json": '{"schema": "tabilet.rec'}
     for name, text in strays.items():
         (project.state_folder / "receipts" / name).write_text(text)
-    said = project.run("resume", code=2).stderr
+    said = project.run("resume", code=Exit.USAGE).stderr
     assert all(part in said for part in (*ids, "--receipt"))
-    project.run("resume", "--receipt", "ffff0000", code=18)
+    project.run("resume", "--receipt", "ffff0000", code=Exit.STALE)
     project.run("resume", "--receipt", first[:8])
     assert len(project.status()["receipt_errors"]) == 2
     assert {name: (project.state_folder / "receipts" / name).read_text() for name in strays} == strays
@@ -285,7 +286,7 @@ def test_a_full_disk_stops_the_command_or_the_horizon_but_loses_nothing(project,
     project.serve(
         story([shell("cat /dev/zero > junk; sleep 100"), shell("rm junk"), [fill_from_outside, deliver("one")], FINISH])
     )
-    assert "disk is full" in project.chat(code=17).stderr
+    assert "disk is full" in project.chat(code=Exit.SETUP).stderr
     assert "filling the disk" in project.results()[0]
     (small_disk / "filler").unlink()
     project.recover("continue")

@@ -7,6 +7,7 @@ import sys
 from support import survival
 from support.project import eventually
 from support.story import FINISH, call, deliver, story, turn
+from tabilet.errors import Exit
 
 SERVER = [sys.executable, survival.__file__.replace("survival", "reference_server")]
 
@@ -17,13 +18,13 @@ def look_up(word):
 
 def test_named_tools_are_shown_capped_paged_and_not_asked_again(project):
     add = ["reference", "add", "notes", "--command", " ".join(SERVER), "--role", "row", "--max-calls", "3"]
-    assert "look_up, retain" in project.run(*add, code=2).stderr
+    assert "look_up, retain" in project.run(*add, code=Exit.USAGE).stderr
     project.run(*add, "--tool", "look_up", "--retain", "retain")
     asks = turn(
         look_up("x" * 3000), look_up("crash"), look_up("long"), look_up("more"), call("notes__retain", content="x")
     )
     project.script(story([asks]))
-    assert "Text leaves the sandbox for notes" in project.chat(code=22).stdout
+    assert "Text leaves the sandbox for notes" in project.chat(code=Exit.PROVIDER_UNUSABLE).stdout
     project.script(story([asks, deliver("one"), FINISH]))
     project.run("resume")
     too_long, crashed, long, too_many, unnamed, *_ = project.results()
@@ -42,7 +43,7 @@ def test_a_server_over_http_serves_only_its_roles_and_only_while_it_is_saved(pro
         try:
             eventually(lambda: not project.run(*add, code=None).returncode)
             model = project.serve(story([turn(look_up("one")), {"status": 401}]))
-            project.chat(code=20)
+            project.chat(code=Exit.PROVIDER_HTTP)
             assert ["Say what a word" in model.asked(key)[0].raw.decode() for key in ("plan", "row M01/one")] == [
                 False,
                 True,

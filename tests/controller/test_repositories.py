@@ -7,6 +7,7 @@ import pytest
 
 from support.project import IMAGE, containers_of, eventually
 from support.story import FINISH, UNIT, call, deliver, propose, put, row, shell, story, turn
+from tabilet.errors import Exit
 
 FILE_PROTOCOL = ("-c", "protocol.file.allow=always")
 
@@ -41,7 +42,7 @@ def test_nested_submodules_are_there_as_pinned_and_read_only(project, make_proje
     project.git(*FILE_PROTOCOL, "submodule", "add", "-q", outer.root, "lib")
     project.commit({})
     project.script(story())
-    assert "git submodule update --init --recursive" in project.chat(code=17).stderr
+    assert "git submodule update --init --recursive" in project.chat(code=Exit.SETUP).stderr
     project.git(*FILE_PROTOCOL, "submodule", "update", "--init", "--recursive")
     project.write({"lib/inner/inner.txt": "EDITED"})
     reads = turn(call("read_file", path="lib/inner/inner.txt"))
@@ -60,7 +61,7 @@ def test_large_files_have_their_content_and_no_row_can_commit_one(project):
     project.git("config", "filter.lfs.clean", "touch ran-on-the-host")
     project.write({"a.bin": "WEIGHTS"})
     project.script(story())
-    assert "git lfs fetch" in project.chat(code=17).stderr
+    assert "git lfs fetch" in project.chat(code=Exit.SETUP).stderr
     project.write({f".git/lfs/objects/{name[:2]}/{name[2:4]}/{name}": "WEIGHTS"})
     turns = [shell("cat a.bin"), turn(put("b.bin", "x")), FINISH, shell("rm b.bin"), deliver("one"), FINISH]
     project.script(story(turns, propose(row("one", paths=["*.py", "*.bin"]))))
@@ -73,7 +74,7 @@ def test_large_files_have_their_content_and_no_row_can_commit_one(project):
 @pytest.mark.parametrize(
     ("flags", "lacks_objects"), [(["blob:none"], False), (["blob:none", "--sparse"], True), (["tree:0"], True)]
 )
-def test_a_partial_clone_works_or_names_the_command_that_mends_it(project, tmp_path, flags, lacks_objects):
+def test_a_partial_clone_works_or_names_the_command_that_fixes_it(project, tmp_path, flags, lacks_objects):
     project.commit({"zero.py": "VALUE = 0  # Again.\n"})
     project.git("config", "uploadpack.allowFilter", "true")
     who = ("-c", "user.name=Tester", "-c", "user.email=t@example.invalid")
@@ -81,8 +82,8 @@ def test_a_partial_clone_works_or_names_the_command_that_mends_it(project, tmp_p
     project.root = tmp_path / "partial"
     if lacks_objects:
         project.script(story())
-        command = project.chat(code=17).stderr.split("`")[1]
-        assert command in project.run("doctor", "--image", IMAGE, code=17).stdout
+        command = project.chat(code=Exit.SETUP).stderr.split("`")[1]
+        assert command in project.run("doctor", "--image", IMAGE, code=Exit.SETUP).stdout
         project.git(*command.split()[1:])
     assert "Start" in seen_by(project, shell("git log --format=%s"))[0]
 
@@ -129,5 +130,11 @@ def test_a_services_death_is_a_stop_and_never_a_red_test(served):
         put("test_one.py", ends_it + "import unittest\nclass C(unittest.TestCase):\n    def test(self): ...\n"),
     )
     served.script(story([writes, FINISH], propose(row("one", tests=["test_one.py"]))))
-    assert "Asked to end" in served.chat(code=17).stderr
+    assert "Asked to end" in served.chat(code=Exit.SETUP).stderr
     assert (served.receipt["state"], "Add one" in served.subjects()) == ("paused", False)
+
+
+def test_a_compose_file_that_does_not_parse_is_named_when_its_service_is_asked_for(project):
+    project.commit({"compose.yml": "services:\n\tdb: {}\n"})
+    said = project.run("setup", "--image", IMAGE, "--service", "db", "--yes", code=Exit.USAGE).stderr
+    assert "compose.yml cannot be read" in said

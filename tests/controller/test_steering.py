@@ -7,6 +7,7 @@ import subprocess
 
 from support.project import IMAGE, TABILET, eventually
 from support.story import FINISH, call, deliver, propose, shell, story, turn
+from tabilet.errors import Exit
 
 PRICES = {"LLM_PRICE_INPUT": "1000", "LLM_PRICE_OUTPUT": "0"}
 
@@ -15,7 +16,7 @@ def test_a_cap_covers_planning_and_a_higher_one_goes_on_with_the_interview(proje
     looks = [turn(call("read_file", path="zero.py", limit=n), tokens=(3000, 1)) for n in range(1, 4)]
     model = project.serve(story(plan=[*looks, propose("one")]))
     project.env |= PRICES
-    assert "$6.0000" in project.chat("--limit", "max_cost_usd=7", code=16).stderr
+    assert "$6.0000" in project.chat("--limit", "max_cost_usd=7", code=Exit.CAP).stderr
     done = project.chat("--limit", "max_cost_usd=50")
     assert [seen.turn for seen in model.asked("plan")] == [0, 1, 2, 3]
     assert ("$9.1000" in done.stdout, "$9.6000, planning included" in done.stdout) == (True, True)
@@ -29,14 +30,14 @@ def test_an_unknown_cost_is_never_shown_as_nothing(project):
 
 def test_a_message_given_during_a_pause_reaches_the_row_and_the_reviewers_once(project):
     project.script(story([deliver("one")]))
-    project.chat(code=22)
+    project.chat(code=Exit.PROVIDER_UNUSABLE)
     project.run("tell", "Name it UNO")
     assert json.loads(project.run("status", "--all").stdout)["receipt"][0]["project"] == str(project.root)
     project.script(story())
     project.run("resume")
     told = [event["key"] for event in project.events("said") if "UNO" in event["text"]]
     assert sorted(told) == ["consolidate M01", "review M01 1 acceptance", "review M01 1 correctness", "row M01/one"]
-    project.run("tell", "Too late", code=18)
+    project.run("tell", "Too late", code=Exit.STALE)
 
 
 def test_a_line_typed_at_the_running_terminal_is_a_message(project):
@@ -62,7 +63,7 @@ def test_a_fallback_model_takes_over_a_failing_row_once(project):
         return turn(*deliver("one", 1 if seen.body["model"] == "strong" else 2)["calls"], *FINISH["calls"])
 
     project.serve(story([by_model] * 3))
-    project.chat("--fallback-model", "weak too", code=24)
+    project.chat("--fallback-model", "weak too", code=Exit.GATES)
     project.recover("abandon")
     project.run("undo", typed="confirm\n")
     project.chat("--fallback-model", "strong", "--review-model", "second", "--notify", "cat > notified")
@@ -74,7 +75,7 @@ def test_a_fallback_model_takes_over_a_failing_row_once(project):
 
 def test_replan_hands_over_the_failure_and_abandons_only_after_the_confirm(project):
     project.script(story([deliver("one", 2), FINISH, FINISH]))
-    project.chat(code=24)
+    project.chat(code=Exit.GATES)
     again = turn(call("propose", **propose("one")["calls"][0]["arguments"] | {"files": []}))
     model = project.serve(story(plan=again))
     project.run("recover", "--replan", "--request", "Use 1", typed="cancel\n")
@@ -90,7 +91,7 @@ def test_undo_moves_an_unpublished_tip_and_never_over_the_users_changes(project)
     project.script(story())
     project.chat()
     project.write({"one.py": "mine"})
-    project.run("undo", typed="confirm\n", code=25)
+    project.run("undo", typed="confirm\n", code=Exit.REVIEW)
     project.git("checkout", "one.py")
     project.run("undo", typed="confirm\n")
     assert (project.subjects(), project.status()["receipt"][0]["on_branch"]) == ([], False)
@@ -102,7 +103,7 @@ def test_undo_reverts_what_lies_under_other_commits_once(project):
     project.commit({"mine.txt": "mine"})
     project.run("undo", typed="confirm\n")
     assert project.git("diff", "--name-only", project.start_commit, "HEAD") == "mine.txt"
-    project.run("undo", typed="confirm\n", code=18)
+    project.run("undo", typed="confirm\n", code=Exit.STALE)
 
 
 def test_doctor_live_says_what_the_model_can_do(project):
@@ -110,4 +111,4 @@ def test_doctor_live_says_what_the_model_can_do(project):
     said = project.run("doctor", "--image", IMAGE, "--live").said
     assert all(words in said for words in ("Sending two", "ok   tools", "usage: reported", "prices: unknown"))
     project.serve({"doctor": [{"text": "I cannot."}]})
-    assert "FAIL tools" in project.run("doctor", "--image", IMAGE, "--live", code=17).stdout
+    assert "FAIL tools" in project.run("doctor", "--image", IMAGE, "--live", code=Exit.SETUP).stdout

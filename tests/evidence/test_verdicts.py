@@ -4,6 +4,7 @@ import pytest
 
 from support.project import eventually
 from support.story import FILES, FINISH, UNIT, call, case, deliver, propose, put, row, shell, story, turn, verdict
+from tabilet.errors import Exit
 
 ROW = row("one", paths=["*.py"], tests=["test_*.py"])
 BREAKS_ZERO = put("zero.py", "VALUE = 5\n")
@@ -142,7 +143,7 @@ def test_a_check_that_a_row_does_not_name_still_judges_its_work(project, closes)
     plan["calls"][0]["arguments"]["files"][0]["content"] += "" if closes else "| later | `[ ]` | |\n"
     rewrites = turn(BREAKS_ZERO, put("test_zero.py", case("zero", 5)))
     project.script(story([rewrites, FINISH, FINISH], plan, {"fix *": [turn(call("block", reason="No."))]}))
-    project.chat(code=25 if closes else 24)
+    project.chat(code=Exit.REVIEW if closes else 24)
     assert "old text fails" in (project.brief("fix M01 1") if closes else project.results()[2])
 
 

@@ -12,6 +12,7 @@ import pytest
 from support.project import IMAGE
 from support.server import Index
 from support.story import FILES, FINISH, call, propose, put, row, story, turn
+from tabilet.errors import Exit
 from tabilet.install.recipe import tag_for
 
 BANK_ONLY = {path: text for path, text in FILES.items() if path.endswith(".md")}
@@ -68,9 +69,9 @@ def test_python_from_setup_to_a_commit_and_a_package_that_a_row_asks_for(set_up)
     planned = row("one", paths=["src/*"], tests=["tests/*"], checks=["test"])
     blocks = turn(call("block", reason="It needs idna.", dependencies=[{"name": "idna", "version": ">=3"}]))
     project.script(story([blocks], propose(planned, checks=None)))
-    stopped = project.run("chat", "--request", "Name one", typed="confirm\n", code=17)
+    stopped = project.run("chat", "--request", "Name one", typed="confirm\n", code=Exit.SETUP)
     assert "--add-dependency 'idna@>=3'" in stopped.said
-    project.run("amend", "--add-dependency", "./local", code=2)
+    project.run("amend", "--add-dependency", "./local", code=Exit.USAGE)
     project.run("amend", "--add-dependency", "idna@>=3", typed="confirm\n")
     project.script(story([turn(put("src/counting.py", code), put("tests/test_first.py", test)), FINISH]))
     project.run("resume")
@@ -78,13 +79,15 @@ def test_python_from_setup_to_a_commit_and_a_package_that_a_row_asks_for(set_up)
     assert '"idna>=3"' in project.text("pyproject.toml")
     assert "up to date" in project.run("image", "build").stdout
     project.commit({"pyproject.toml": PYPROJECT.replace("six", "iniconfig")})
-    assert "manifests have changed" in project.run("doctor", code=17).stdout
+    assert "manifests have changed" in project.run("doctor", code=Exit.SETUP).stdout
 
 
 def test_a_package_that_does_not_exist_leaves_the_project_as_it_was(set_up):
     project = set_up({"requirements.txt": "six", "zero.py": FILES["zero.py"], "test_zero.py": FILES["test_zero.py"]})
     project.script(story(plan=propose("one", dependencies=[{"name": "six", "version": "==0.0.404"}])))
-    assert "The project is as it was" in project.run("chat", "--request", "One", typed="confirm\n", code=17).said
+    assert (
+        "The project is as it was" in project.run("chat", "--request", "One", typed="confirm\n", code=Exit.SETUP).said
+    )
     assert (project.subjects(), project.text("requirements.txt")) == (["Plan: Numbers"], "six")
     assert "up to date" in project.run("image", "build").stdout
 
@@ -125,16 +128,18 @@ def test_a_private_registrys_token_is_used_and_kept_nowhere(set_up):
 
 def test_a_users_own_dockerfile_sees_only_the_manifests(project):
     project.commit({"go.mod": "module a\n", "Own.Dockerfile": f"FROM {IMAGE}\nCOPY . /sent\nRUN ls /sent; exit 3\n"})
-    said = project.run("image", "build", "--dockerfile", "Own.Dockerfile", "--network", "none", "--yes", code=17).stderr
+    said = project.run(
+        "image", "build", "--dockerfile", "Own.Dockerfile", "--network", "none", "--yes", code=Exit.SETUP
+    ).stderr
     assert ("Dockerfile\ngo.mod\n" in said, "The build failed" in said) == (True, True)
 
 
 def test_setup_saves_a_variables_name_and_never_a_key(project):
-    project.run("setup", "--image", IMAGE, "--key-variable", "sk-abc123", "--yes", code=2)
+    project.run("setup", "--image", IMAGE, "--key-variable", "sk-abc123", "--yes", code=Exit.USAGE)
     project.run("setup", "--image", IMAGE, "--key-variable", "TEAM_KEY", "--yes")
     (saved,) = project.state_folder.rglob("settings.json")
     assert project.env.pop("LLM_API_KEY") not in saved.read_text()
-    assert "export TEAM_KEY" in project.run("chat", code=2).stderr
+    assert "export TEAM_KEY" in project.run("chat", code=Exit.USAGE).stderr
 
 
 def test_on_a_terminal_the_model_may_repair_a_setup_and_each_round_is_confirmed(project):

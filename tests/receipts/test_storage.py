@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tabilet.errors import Refusal, Stop
+from tabilet.errors import Exit, Refusal, Stop
 from tabilet.receipts import outputs, store
 from tabilet.receipts.events import Notice, Requested
 from tabilet.receipts.journal import Journal, catch_up, journal_path, read_journal
@@ -67,7 +67,8 @@ def test_newer_receipts_plans_settings_and_lessons_are_reported_and_left_alone(a
         assert "a newer version" in at_home.status()["receipt_errors"][0]["error"]
     (at_home.home / "plan.json").write_text('{"schema": "tabilet.plan/3"}')
     assert (
-        "a newer version" in at_home.run("run", "--plan", at_home.home / "plan.json", "--approve", "x", code=18).stderr
+        "a newer version"
+        in at_home.run("run", "--plan", at_home.home / "plan.json", "--approve", "x", code=Exit.STALE).stderr
     )
     write_private(settings_path(at_home.root), b'{"schema": "tabilet.settings/3"}')
     with pytest.raises(Stop, match="a newer version"):

@@ -13,6 +13,7 @@ import pytest
 from support import survival
 from support.project import IMAGE
 from support.story import FINISH, call, deliver, propose, put, story, turn, verdict
+from tabilet.errors import Exit
 
 RELEASED = "0e5ec1e"
 STRIDE = int(os.environ.get("TABILET_CRASH_STRIDE", 23))
@@ -103,7 +104,7 @@ def test_a_plan_file_settings_lessons_and_an_audit_carry_over(project, released)
 @pytest.mark.parametrize("shard", range(2))
 def test_a_horizon_that_was_killed_is_finished(project, make_project, released, shard):
     project.script(survival.SCRIPT)
-    steps = released(project, *project.chat_arguments(), typed="confirm\n", code=17).stderr.count("STEP ")
+    steps = released(project, *project.chat_arguments(), typed="confirm\n", code=Exit.SETUP).stderr.count("STEP ")
     survival.bring_to_the_end(project)
     for step in range(1, steps, STRIDE)[shard::2]:
         killed = make_project()

@@ -3,7 +3,7 @@
 import re
 
 from ....errors import Exit, Stop
-from ....install.service_sources import Suggestion, suggested_services
+from ....install.service_sources import Suggestion, require_readable_compose_files, suggested_services
 from ....install.stacks.committed import Committed
 from ....receipts.plan import SandboxTerms, Service
 from ....receipts.record import explain
@@ -52,6 +52,8 @@ def chosen_terms(
         screen.show(f"The project names these services: {listed}. `--service NAME` gives one to the tests.", "yellow")
         if asks and screen.interactive:
             wanted = screen.ask("Which do the tests need? Type their names, or nothing: ").replace(",", " ").split()
+    if any("=" not in text and text not in suggested for text in wanted):
+        require_readable_compose_files(tree)
     size = {"cpus": flags.cpus, "memory_gib": flags.memory, "processes": flags.processes}
     try:
         for text in wanted:
