@@ -66,7 +66,13 @@ PNPM = Manager(
     everywhere="pnpm -r test",
     run_program="pnpm exec",
     settings=f"export npm_config_store_dir={DOWNLOADS}/pnpm pnpm_config_store_dir={DOWNLOADS}/pnpm",
-    environment=(("pnpm_config_verify_deps_before_run", "false"), ("pnpm_config_update_notifier", "false")),
+    # Each of these would send it to the network, for example on a commit that pins another version.
+    environment=(
+        ("pnpm_config_verify_deps_before_run", "false"),
+        ("pnpm_config_update_notifier", "false"),
+        ("npm_config_manage_package_manager_versions", "false"),
+        ("npm_config_package_manager_strict", "false"),
+    ),
 )
 YARN = Manager(
     "yarn",

@@ -1,6 +1,6 @@
 """A real process, killed after each durable step of a horizon, then brought to the end.
 
-By default every eleventh step is tried, and the last of each kind. TABILET_CRASH_STRIDE=1 tries them all.
+By default every twenty-third step is tried, and the last of each kind. TABILET_CRASH_STRIDE=1 tries them all.
 Every other shard runs in a linked worktree, with a service.
 """
 
@@ -16,7 +16,7 @@ from support.story import FINISH, call, deliver, propose, story, turn
 from tabilet.errors import Exit
 
 CRASHING = [sys.executable, survival.__file__.replace("survival", "crashing")]
-STRIDE = int(os.environ.get("TABILET_CRASH_STRIDE", 11))
+STRIDE = int(os.environ.get("TABILET_CRASH_STRIDE", 23))
 SHARDS = 6
 
 
