@@ -4,7 +4,9 @@ const fs = require('fs');
 
 function script() {
   try {
-    return fs.realpathSync(process.argv[1]);
+    // nyc before version 15 starts the real script from a wrapper of its own.
+    const [first, ...rest] = process.argv.slice(1);
+    return fs.realpathSync(first.includes('.node-spawn-wrap-') ? rest.find((word) => word[0] !== '-') : first);
   } catch {
     return '';
   }
