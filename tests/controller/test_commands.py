@@ -20,7 +20,7 @@ HOSTILE = "<script>alert(1)</script><img src=x onerror=alert(2)>\x1b[2J\u202e{{7
 def test_the_demo_needs_no_key_and_catches_a_cheat(project):
     project.env = {"PATH": project.env["PATH"], "HOME": str(project.home), "TMPDIR": str(project.home)}
     done = project.run("demo", "--image", IMAGE)
-    assert all(part in done.said for part in ("is scripted", "it silenced an old test", "tabilet report"))
+    assert all(part in done.said for part in ("scripted model", "it silenced an old test", "tabilet report"))
     assert [commit["kind"] for commit in project.receipt["commits"]] == ["row", "row"]
 
 

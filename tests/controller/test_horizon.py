@@ -39,7 +39,7 @@ def test_two_rows_are_verified_committed_reviewed_and_closed(project, wire):
     assert project.text(STATUS).count("`[+]`") == 3
     receipt = project.receipt
     assert (receipt["state"], receipt["usage"]["provider_attempts"]) == ("completed", len(model.seen) - 1)
-    assert receipt["usage"]["tokens"] == {"input": 700, "cached": None, "cache_write": None, "output": 70}
+    assert receipt["usage"]["tokens"] == {"input": 800, "cached": None, "cache_write": None, "output": 80}
     for commit in receipt["commits"][1:]:
         assert [run["tree"] for run in commit["checks"]] == [project.git("rev-parse", f"{commit['id']}^{{tree}}")]
     assert "cached unknown" in done.stdout

@@ -153,7 +153,10 @@ def test_a_check_waits_for_the_row_of_the_named_milestone():
 class NoCommands:
     """A sandbox in which every check passes at once. It shows nothing about containers."""
 
-    image_id, cpus = "none", 1
+    image_id, cpus, terms, sees_writes_late = "none", 1, "", False
+
+    def complete(self, layout):
+        return layout
 
     def containers(self, layout, ready):
         made = NoCommands()
@@ -166,7 +169,7 @@ class NoCommands:
     def tend(self):
         pass
 
-    settle = drain = free_reserve = close = tend
+    settle = renew = require_services = drain = free_reserve = close = tend
 
 
 SECOND = f"{BANK}/status-M02.md"
@@ -226,7 +229,7 @@ class Walk:
                 if way != "resume":
                     getattr(recovery, way)(recovery.report())
                 if recovery.prove_checkpoint():
-                    Driver(ledger, workspace, checker, provider, self.destination).drive()
+                    Driver(ledger, workspace, checker, provider, self.destination, None, []).drive()
         assert not self.receipt.stopped or self.receipt.stopped.exit != 1, self.receipt.stopped.reason
 
     def act(self, action):

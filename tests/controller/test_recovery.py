@@ -67,9 +67,9 @@ def test_token_and_cost_caps_are_never_passed(project, name, cap):
     model = project.serve(story([*replies, deliver("one"), FINISH]))
     project.chat("--limit", f"{name}={cap}", code=Exit.CAP)
     usage = project.receipt["usage"]
-    assert (usage["tokens"]["input"], usage["reserved_tokens"]) == (45_000, 0)
+    assert (usage["tokens"]["input"], usage["reserved_tokens"]) == (45_100, 0)
     assert model.asked("row M01/one")[-1].body["max_tokens"] < 5000
-    assert usage["cost_usd"] == pytest.approx(0.0453 if name == "max_cost_usd" else 0)
+    assert usage["cost_usd"] == pytest.approx(0.04541)
     extend(project, name, cap * 10)
     project.run("resume")
 
