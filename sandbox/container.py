@@ -36,9 +36,9 @@ class Result:
     cut_short: bool = False
 
 
-def _command_line(token: str, argv: Sequence[str]) -> bytes:
-    # PID 1 reads one line, so a line break travels as a reference to its `nl` variable.
-    return (shlex.join([token, *argv]).replace("\n", "'\"$nl\"'") + "\n").encode()
+def _command_line(argv: Sequence[str]) -> bytes:
+    # The container reads one line, so a line break travels as a reference to its `nl` variable.
+    return (shlex.join(argv).replace("\n", "'\"$nl\"'") + "\n").encode()
 
 
 def _limit_met(status: int, tail: bytes, limits: dict[str, Any]) -> str:
@@ -66,6 +66,9 @@ class Container:
             attached._response.close()
             self._socket.settimeout(30)
             engine.api.start(self.id)
+        # It marks PID 1's report in the output.
+        self._token = secrets.token_hex(12).encode()
+        self._send(self._token + b"\n")
 
     @property
     def waiting(self) -> bool:
@@ -87,10 +90,9 @@ class Container:
         self, argv: Sequence[str], seconds: float, disk: DiskGuard, cancel: threading.Event, *, verified: bool
     ) -> Result:
         """Run the container's one command. Unless `verified`, the status is PID 1's, which a command can forge."""
-        token = secrets.token_hex(12)
-        capture, began = Capture(token.encode()), time.monotonic()
+        capture, began = Capture(self._token), time.monotonic()
         disk.arm()
-        self._send(_command_line(token, argv))
+        self._send(_command_line(argv))
         cause = self._follow(capture, seconds, disk, cancel)
         took, output = time.monotonic() - began, capture.output()
         status = KILLED if capture.reported is None else capture.reported

@@ -52,6 +52,8 @@ class Transport:
         self._sdk = sdk
         self._settings = settings
         self._host = urlsplit(base).netloc.rpartition("@")[2] or settings.provider
+        # With its encoding: the tools are most of it, and seldom change.
+        self._head: tuple[Json, str] = {}, ""
         self.stream_class: Any = sdk.Stream[object]
         self.headers = {"Content-Type": "application/json"} | settings.extra_headers
         key = settings.api_key.get_secret_value()
@@ -73,7 +75,10 @@ class Transport:
         """Post `head`, then the history, then `tail`: what varies comes last, so that requests share a prefix."""
         tail = _merged({"stream": True} | tail, self._settings.extra_body)
         head = {name: value for name, value in head.items() if name not in tail}
-        body = f'{encode(head)[:-1]},"{history}":[{",".join(items)}],{encode(tail)[1:]}'
+        known, encoded = self._head
+        if head != known:
+            self._head = head, (encoded := encode(head))
+        body = f'{encoded[:-1]},"{history}":[{",".join(items)}],{encode(tail)[1:]}'
         # A cloud's client rewrites the body, and so needs it parsed.
         sent = {"body": json.loads(body)} if self._settings.in_cloud else {"content": body.encode()}
         has_output = False
