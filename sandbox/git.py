@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import signal
 import subprocess
 import tempfile
@@ -29,6 +30,8 @@ INERT = {
     "submodule.recurse": "false",
     "diff.autoRefreshIndex": "false",
 }
+MOST_REMEMBERED = 1000
+LARGEST_REMEMBERED_BYTES = 32 << 10
 PLAIN_DIFF = ("--no-ext-diff", "--no-textconv", "--no-color", "--no-renames", "--ignore-submodules=all")
 
 
@@ -42,6 +45,10 @@ def nul_joined(paths: Iterable[str]) -> bytes:
     return b"".join(os.fsencode(path) + b"\0" for path in paths)
 
 
+def _are_ids(*names: str) -> bool:
+    return all(re.fullmatch(r"[0-9a-f]{40}([0-9a-f]{24})?", name) for name in names)
+
+
 @dataclass(frozen=True)
 class Git:
     """Git for one work tree. Only a `personal` one reads the user's global and system settings."""
@@ -51,6 +58,7 @@ class Git:
     personal: bool = False
     settings: Mapping[str, str] = field(default_factory=dict)
     variables: Mapping[str, str] = field(default_factory=dict)
+    _answers: dict[tuple[tuple[str, ...], bytes], bytes] = field(default_factory=dict, compare=False, repr=False)
 
     def using(self, **variables: str) -> Self:
         return replace(self, variables={**self.variables, **variables})
@@ -119,7 +127,32 @@ class Git:
 
     def fields(self, *args: str, stdin: bytes = b"", accept: tuple[int, ...] = (0,)) -> list[str]:
         """The output of a command run with `-z`."""
-        return os.fsdecode(self.run(*args, stdin=stdin, accept=accept)).split("\0")[:-1]
+        return _fields(self.run(*args, stdin=stdin, accept=accept))
+
+    def _about(self, objects: Sequence[str], *args: str, stdin: bytes = b"") -> bytes:
+        """Ask about objects. What an ID stands for never changes, so Git is asked about it only once."""
+        if (answer := self._answers.get((args, stdin))) is None:
+            answer = self.run(*args, stdin=stdin)
+            if len(self._answers) >= MOST_REMEMBERED:
+                self.forget_objects()
+            if _are_ids(*objects) and len(stdin) + len(answer) <= LARGEST_REMEMBERED_BYTES:
+                self._answers[args, stdin] = answer
+        return answer
+
+    def forget_objects(self) -> None:
+        self._answers.clear()
+
+    def tree_id(self, commit: str) -> str:
+        return self._about([commit], "rev-parse", "--verify", f"{self.tree_of(commit)}^{{tree}}").decode().strip()
+
+    def children(self, tree: str, *paths: str) -> dict[str, str]:
+        """The mode, type and ID of each entry of a tree, or of these paths in it."""
+        listed = _fields(self._about([tree], "ls-tree", "-z", tree, "--", *paths)) if tree else []
+        return {name: meta for meta, name in (entry.split("\t", 1) for entry in listed)}
+
+    def make_tree(self, children: Mapping[str, str]) -> str:
+        listed = nul_joined(f"{meta}\t{name}" for name, meta in children.items())
+        return self._about([], "mktree", "-z", stdin=listed).decode().strip()
 
     def resolve(self, name: str) -> str:
         """The object that `name` stands for, or "" if there is none."""
@@ -134,11 +167,11 @@ class Git:
         return self.has(commit) and self.line("merge-base", commit, tip, accept=(0, 1)) == commit
 
     def files(self, commit: str) -> list[str]:
-        return self.fields("ls-tree", "-r", "-z", "--name-only", commit) if commit else []
+        return _fields(self._about([commit], "ls-tree", "-r", "-z", "--name-only", commit)) if commit else []
 
     def entries(self, commit: str, *under: str) -> list["Entry"]:
         """What a commit holds at or below these paths, with sizes, so that a caller can choose what to load."""
-        listed = self.fields("ls-tree", "-r", "-l", "-z", commit, "--", *under) if commit else []
+        listed = _fields(self._about([commit], "ls-tree", "-r", "-l", "-z", commit, "--", *under)) if commit else []
         found = []
         for meta, path in (line.split("\t", 1) for line in listed):
             mode, _, blob, size = meta.split()
@@ -148,7 +181,8 @@ class Git:
     def contents(self, entries: Sequence["Entry"]) -> dict[str, bytes]:
         if not entries:
             return {}
-        batch = self.run("cat-file", "--batch", stdin="".join(f"{entry.blob}\n" for entry in entries).encode())
+        blobs = [entry.blob for entry in entries]
+        batch = self._about(blobs, "cat-file", "--batch", stdin="".join(f"{blob}\n" for blob in blobs).encode())
         contents, at = {}, 0
         for entry in entries:
             start = batch.index(b"\n", at) + 1
@@ -199,7 +233,7 @@ class Git:
         return output.decode(errors="replace") + ("\n[the diff is cut here]\n" if len(output) == most_bytes else "")
 
     def changes(self, old: str, new: str) -> list["Change"]:
-        fields = self.fields("diff-tree", "-r", "-z", "--no-renames", self.tree_of(old), new)
+        fields = _fields(self._about([old, new], "diff-tree", "-r", "-z", "--no-renames", self.tree_of(old), new))
         return [Change(path, *meta[1:].split()[:4]) for meta, path in zip(fields[::2], fields[1::2], strict=True)]
 
     def filtered(self, paths: bytes, drivers: Iterable[str]) -> dict[str, str]:
@@ -252,6 +286,10 @@ class Change:
     @property
     def undone(self) -> "Change":
         return Change(self.path, self.new_mode, self.old_mode, self.new_blob, self.old_blob)
+
+
+def _fields(output: bytes) -> list[str]:
+    return os.fsdecode(output).split("\0")[:-1]
 
 
 def _kill(process: "subprocess.Popen[bytes]") -> None:

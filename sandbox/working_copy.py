@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from .checkout import Checkout
-from .git import Change, Git, GitFailed, nul_joined
+from .git import Change, Git, GitFailed
 from .hazards import probe_marker, remove
 from .repository import Repository
 
@@ -32,6 +32,7 @@ class WorkingCopy(Checkout):
         """Clone `commit` and its history alone: no remote, stash, other branch or once-staged file."""
         for stale in ("work", "checks"):
             remove(self.folder / stale)
+        self.git.forget_objects()
         self.root.mkdir(mode=0o700)
         source = self.repository
         object_format = source.config.get("extensions.objectformat", "sha1")
@@ -102,8 +103,7 @@ class WorkingCopy(Checkout):
 
     def _tree_with(self, base: str, entries: list[tuple[str, str, str]]) -> str:
         """Rewrite only the folders on the way to each (mode, blob, path), so that a repository's size costs nothing."""
-        listed = self.git.fields("ls-tree", "-z", base) if base else []
-        children = {name: meta for meta, name in (entry.split("\t", 1) for entry in listed)}
+        children = self.git.children(base)
         below: dict[str, list[tuple[str, str, str]]] = {}
         for mode, blob, path in entries:
             name, slash, rest = path.partition("/")
@@ -119,7 +119,7 @@ class WorkingCopy(Checkout):
                 children[name] = f"040000 tree {tree}"
             elif old:
                 del children[name]
-        return self.git.line("mktree", "-z", stdin=nul_joined(f"{meta}\t{name}" for name, meta in children.items()))
+        return self.git.make_tree(children)
 
     def tree_with_changes(self, base: str, changes: list[Change]) -> str:
         return self._tree_with(base, [(change.new_mode, change.new_blob, change.path) for change in changes])
@@ -127,9 +127,8 @@ class WorkingCopy(Checkout):
     def tree_with_files(self, base: str, files: Mapping[str, bytes | None]) -> str:
         """`base` with these files written, or deleted where None. The files on disk are not touched."""
         if not files:
-            return self.git.resolve(f"{self.git.tree_of(base)}^{{tree}}")
-        listed = self.git.fields("ls-tree", "-z", self.git.tree_of(base), "--", *files)
-        executable = {entry.split("\t", 1)[1] for entry in listed if entry.startswith("100755")}
+            return self.git.tree_id(base)
+        executable = {path for path, meta in self.git.children(base, *files).items() if meta.startswith("100755")}
         # A file committed with CRLF keeps it, as under `git add`; others are normalised by their attributes.
         with_cr = {path for path, data in self.git.read(base, *files).items() if b"\r\n" in data}
         entries = []
