@@ -33,6 +33,8 @@ class Pool:
         self.layout = layout
         self._engine = engine
         self._size = size
+        # Until its first `tend` a pool starts no more than it must, since a launch needs the processor too.
+        self._kept_ready = 1
         self._spec = container_spec(engine, image, layout)
         self._disk = DiskGuard(layout.private)
         self._starters = ThreadPoolExecutor(3)
@@ -124,7 +126,7 @@ class Pool:
 
     def _fill(self) -> None:
         self._surroundings = self._surroundings or self._starters.submit(self._surround)
-        while len(self._fresh) < self._size:
+        while len(self._fresh) < self._kept_ready:
             self._fresh.append(self._starters.submit(self._start, self._surroundings))
 
     def _reap(self) -> None:
@@ -143,6 +145,7 @@ class Pool:
         """Reap used containers and start fresh ones, in the background."""
         with self._lock:
             self._reap()
+            self._kept_ready = self._size
             self._fill()
 
     def settle(self) -> None:

@@ -103,6 +103,7 @@ class Planning:
             self._prepare()
             stack.callback(self._saved_checks.keep_results)
             stack.callback(self._planner.close)
+            self._launch.provider.ready_wire()
             self._stack = stack.pop_all()
         return self
 
@@ -139,7 +140,6 @@ class Planning:
         )
         tree = workspace.objects.tree_with_files(base, {})
         self._saved_checks = SavedChecks(checker, launch.saved.checks, tree, base)
-        checker.warm_up(tree, base)
         request, sources = self._request(operation)
         asked_for = forge_document(request, launch.repository)
         self._documents = _by_name([*([Document(*asked_for)] if asked_for else []), *map(self._document, sources)])
@@ -166,7 +166,6 @@ class Planning:
             else partial(launch.environments.dependency_fault, image),
             launch.saved.references,
         )
-        launch.provider.ready_wire()
         ask = self._interviewer.answer if self._interviewer else None
         self._planner = Planner(
             self._context, launch.provider, self._documents, self._saved_checks, self._controls.listeners, ask

@@ -32,7 +32,7 @@ def _run() -> int:
 
 def main() -> None:
     # Imports make many objects and no garbage, so frequent collections would only slow the start.
-    gc.set_threshold(100_000, 20, 100)
+    gc.set_threshold(500_000, 20, 100)
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     handle_signals()
     sys.stdin = sys.stdin or io.StringIO()

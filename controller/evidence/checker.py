@@ -62,6 +62,7 @@ class Checker:
         self._lanes: list[Lane] = []
         self._free: list[Lane] = []
         self._lanes_made = 0
+        self._lanes_warmed = 0
 
     def setting(self, check: Check) -> str:
         """A digest of all that a result depends on, besides the tree."""
@@ -134,18 +135,20 @@ class Checker:
         for key in [key for key in self._started if key[0] not in wanted]:
             self._started.pop(key).cancel.set()
 
-    def warm_up(self, tree: str, head: str) -> None:
-        """Check out a copy ahead of need, which on a large repository takes seconds."""
+    def warm_up(self, tree: str, head: str, lanes: int = 1) -> None:
+        """Have this many lanes ahead of need: a new one takes a checkout and a container's start."""
 
         def check_out() -> None:
-            with self._lane() as lane:
+            with self._lane(new=True) as lane:
                 lane.hold(tree, head)
 
-        if all(started.trial.done() for started in self._started.values()):
+        running = sum(not started.trial.done() for started in self._started.values())
+        for _ in range(lanes - max(self._lanes_made, self._lanes_warmed, running)):
             self._threads.submit(check_out)
+        self._lanes_warmed = max(self._lanes_warmed, lanes)
 
     @contextmanager
-    def _lane(self) -> Iterator[Lane]:
+    def _lane(self, *, new: bool = False) -> Iterator[Lane]:
         folder = self._workspace.folder / "checks"
         with self._lock:
             if not self._lanes_made:
@@ -154,8 +157,9 @@ class Checker:
                     (folder / "hooks" / name).parent.mkdir(parents=True, exist_ok=True)
                     (folder / "hooks" / name).write_bytes(data)
                     (folder / "hooks" / name).chmod(0o700)
-            lane = self._free.pop() if self._free else None
-            self._lanes_made += 1
+            lane = self._free.pop() if self._free and not new else None
+            if not lane:
+                self._lanes_made += 1
             number = self._lanes_made
         if not lane:
             lane = Lane(

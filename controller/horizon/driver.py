@@ -54,6 +54,7 @@ class Driver:
         self._destination = destination
         self._extend = extend
         self._references = references
+        self._commands_may_follow = True
         in_tree = TreeBank(workspace.git, receipt)
         self._bank_place: BankPlace = PrivateBank(receipt) if receipt.plan.keeps_bank_private else in_tree
         meter = Meter(limits, ledger.journal, receipt.approved_at.timestamp(), receipt.spent_elsewhere)
@@ -76,7 +77,10 @@ class Driver:
         self._closure = Closure(ledger, self._committer, gates, loop, briefs)
 
     def _while_the_model_thinks(self) -> None:
-        self._workspace.containers.tend()
+        if self._commands_may_follow:
+            self._workspace.containers.tend()
+        else:  # now, or the user would wait for it at the end
+            self._workspace.containers.drain()
         self._ledger.save()
 
     def drive(self) -> None:
@@ -128,6 +132,7 @@ class Driver:
                 self._findings.stop(milestone, bank)
             case steps.CloseMilestone():
                 assert writer
+                self._commands_may_follow = writer.milestone != receipt.plan.proposal.milestones[-1].id
                 self._closure.close(writer, bank)
                 retain_summary(self._ledger, writer.milestone, self._references, self._workspace.cancel)
             case steps.VerifyHead():

@@ -26,9 +26,14 @@ class EarlyChecks:
         self._edits_seen = self._writer.edits
         self._untold = []
         with contextlib.suppress(Refusal, Stop, OSError):  # the gate will say so, at a better moment
-            self._claim = self._gate.claim(self._gate.candidate())
-            self._gate.verifier.prover.start_whole_runs(self._claim)
-            self._untold = [check for check in self._claim.checks if self._is_quick(self._claim, check)]
+            claim = self._claim = self._gate.claim(self._gate.candidate())
+            verifier = self._gate.verifier
+            verifier.prover.start_whole_runs(claim)
+            self._untold = [check for check in claim.checks if self._is_quick(claim, check)]
+            if len(self._untold) == len(claim.checks):
+                verifier.prover.start_side_runs(claim)
+            elif claim.red_globs:  # too dear to run after each edit, but they will need a second lane
+                verifier.checker.warm_up(claim.tree, claim.parent, lanes=2)
 
     def _is_quick(self, claim: Claim, check: Check) -> bool:
         seconds = (

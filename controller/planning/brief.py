@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from ...install.bundles import planning_contract
 from ...receipts.lessons import Lessons
 from ...receipts.plan import Operation
-from ...sandbox.probe import missing_programs
 from ..bank.dependencies import Dependencies
 from ..bank.memory_bank import Bank
 from ..briefing.excerpts import lookups
@@ -69,7 +68,7 @@ def _setting(context: PlanningContext) -> list[str]:
     limits = [f"{n}={v}" for n, v in context.default_limits if n not in USER_ONLY and n not in context.chosen_limits]
     lines = [f"Default limits: {', '.join(limits)}"]
     if not context.saved_checks:
-        missing = missing_programs(context.workspace.containers, COMMON_PROGRAMS)
+        missing = context.missing_programs(COMMON_PROGRAMS)
         present = ", ".join(program for program in COMMON_PROGRAMS if program not in missing)
         lines.append(f"Of the common tools, the image has: {present or 'none'}")
     if context.chosen_limits:

@@ -81,6 +81,7 @@ class Planner:
             PLANNING,
             Toolbox([*reading_tools(workspace), Tool("ask_user", AskUser, self._ask_user)], closers),
             lambda: planning_brief(context, documents, saved_checks, settings.max_history_chars),
+            saved_checks.warm_up,
             news=lambda: "" if self._has_just_asked() else saved_checks.news(),
         )
 

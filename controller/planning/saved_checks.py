@@ -12,10 +12,16 @@ from ..text import bullets, some_of
 class SavedChecks:
     def __init__(self, checker: Checker, checks: Sequence[Check], tree: str, commit: str) -> None:
         self._checker = checker
+        self._tree = tree
+        self._commit = commit
         self._jobs = [Job(check, tree, commit, trusted=True) for check in checks]
         self._untold = list(self._jobs)
         for job in self._jobs:
             checker.start(job)
+
+    def warm_up(self) -> None:
+        """Whatever checks the plan names will first run on this tree."""
+        self._checker.warm_up(self._tree, self._commit)
 
     def _line(self, job: Job) -> str:
         line = f"`{job.check.name}`: `{shlex.join(job.check.argv)}`" + (f" in {job.check.cwd}" if job.check.cwd else "")

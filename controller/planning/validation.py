@@ -1,7 +1,7 @@
 """Turns a proposal into a plan, or into the reasons why the user must not see it."""
 
 import posixpath
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -46,6 +46,7 @@ class PlanningContext:
     # Why these packages cannot be added, if they cannot.
     dependency_fault: Callable[[Sequence[Dependency]], str] = lambda _: "No package can be added here."
     references: Sequence[ReferenceServer] = ()
+    _has_program: dict[str, bool] = field(default_factory=dict)
 
     @cached_property
     def bank(self) -> Bank:
@@ -59,6 +60,13 @@ class PlanningContext:
     @cached_property
     def tracked(self) -> list[str]:
         return self.workspace.git.files(self.base)
+
+    def missing_programs(self, programs: Collection[str]) -> list[str]:
+        """Nothing changes while a plan is made, so each program is looked for once."""
+        if unknown := sorted(set(programs) - self._has_program.keys()):
+            missing = missing_programs(self.workspace.containers, unknown)
+            self._has_program |= {program: program not in missing for program in unknown}
+        return [program for program in programs if not self._has_program[program]]
 
 
 def validate(context: PlanningContext, proposal: Proposal, *, approved: bool = False) -> Draft:
@@ -183,7 +191,7 @@ def _program_faults(context: PlanningContext, proposal: Proposal) -> list[str]:
             programs[f"the check {check.name}"] = program
     if proposal.dependencies:  # they may bring the programs
         return []
-    missing = missing_programs(context.workspace.containers, sorted(set(programs.values())))
+    missing = context.missing_programs(programs.values())
     return [
         f"The program {program!r} of {user} is not in the image. Use one that is, or stop and say what the image lacks."
         for user, program in programs.items()

@@ -34,7 +34,7 @@ class Workspace:
         self._containers: Containers | None = None
 
     def mount(self, shares: Sequence[str], caches: Sequence[str]) -> None:
-        """Choose what containers see besides the tree, and start the first of them."""
+        """Choose what containers see besides the tree."""
         copy = self.objects
         layout = Layout(copy.root, copy.git_dir, copy.folder, copy.repository.root, tuple(shares), tuple(caches))
         layout = self.sandbox.complete(layout)
@@ -44,7 +44,6 @@ class Workspace:
         copy.furnish(layout.mount_points, layout.installed)
         copy.restore_mount_points()
         self._containers = self.sandbox.containers(layout, CONTAINERS_READY)
-        self._containers.tend()
 
     @property
     def containers(self) -> Containers:
