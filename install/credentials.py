@@ -1,32 +1,14 @@
 """The user's settings for private package indexes. Only the step that fetches gets them, in memory."""
 
-import configparser
 import contextlib
-import json
 import os
 import re
 import shlex
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .stacks.part import Part
-
-UV_SETTINGS = ".config/uv/uv.toml"
-FILES = {
-    "python": (UV_SETTINGS, ".config/pip/pip.conf", ".config/pypoetry/auth.toml", ".config/pdm/config.toml"),
-    "node": (".npmrc", ".yarnrc.yml", ".bunfig.toml"),
-    "rust": (".cargo/config.toml",),
-    "java": (".m2/settings.xml",),
-}
-VARIABLES = {
-    "python": r"PIP_(EXTRA_)?INDEX_URL|UV_(DEFAULT_|EXTRA_)?INDEX\w*|POETRY_HTTP_BASIC_\w+|PDM_PYPI_\w+",
-    "node": r"(?i:npm_config_registry)|NPM_TOKEN|NODE_AUTH_TOKEN|YARN_NPM_\w+",
-    "go": r"GO(PRIVATE|NOPROXY|NOSUMDB|SUMDB)",
-    "rust": r"CARGO_REGISTRIES_\w+",
-}
 PROXIES = r"(?i:(https?|all|no)_proxy)"
-# Other lines name paths of this machine.
-NPM_LINES = re.compile(r"(?m)^\s*(?:(?:@[\w.-]+:)?registry|//\S+:\w+|_auth\w*|always-auth)\s*=.*$")
 
 
 @dataclass
@@ -65,56 +47,25 @@ class Credentials:
             output = output.replace(secret, "[hidden]")
         return output
 
+    def add_logins(self, manifests: Iterable[bytes]) -> None:
+        """From `~/.netrc`, those of hosts that are named as an index. Install scripts must not see the others."""
+        indexes = re.findall(r"(?i)(?:index|url|registry).*", b"\n".join(manifests).decode(errors="replace"))
+        named = " ".join([*indexes, *self.files.values(), *self.variables.values()])
+        entries = re.findall(r"(?s)(machine\s+(\S+).*?)(?=\bmachine\s|\bdefault\s|\Z)", text_of(Path.home() / ".netrc"))
+        if logins := [entry for entry, host in entries if host in named and host not in ("github.com", "gitlab.com")]:
+            self.files[".netrc"] = "".join(logins)
 
-def _text(path: Path) -> str:
+
+def text_of(path: Path) -> str:
     with contextlib.suppress(OSError):
         return path.read_text(encoding="utf-8-sig", errors="replace")
     return ""
 
 
-def _indexes_for_uv(pip_settings: str) -> str:
-    """uv does not read pip's settings, and would look for a private name in the public index."""
-    parser = configparser.ConfigParser(interpolation=None, strict=False)
-    with contextlib.suppress(configparser.Error):
-        parser.read_string(pip_settings)
-    said = {key.replace("_", "-"): value for section in parser.values() for key, value in section.items()}
-    extra = (os.environ.get("PIP_EXTRA_INDEX_URL") or said.get("extra-index-url", "")).split()
-    main = (os.environ.get("PIP_INDEX_URL") or said.get("index-url", "")).split()
-    # As a settings file, since `uv add` would copy a variable's index into the project.
-    return "".join(f"[[index]]\nurl = {json.dumps(url)}\ndefault = {json.dumps(url in main)}\n" for url in extra + main)
-
-
-def credentials_for(part: Part, project: Path) -> Credentials:
-    files = {name: _text(Path.home() / name) for name in FILES.get(part.stack, ())}
-    wanted = "|".join(filter(None, (PROXIES, VARIABLES.get(part.stack))))
-    variables = {name: value for name, value in os.environ.items() if re.fullmatch(wanted, name)}
-    if part.stack == "node":
-        personal = files[".npmrc"]
-        own = project / part.folder / ".npmrc"
-        if own.resolve() == own and own.relative_to(project).as_posix() not in part.manifests:  # ignored, for its token
-            personal += f"\n{_text(own)}"
-        files[".npmrc"] = "\n".join(NPM_LINES.findall(personal))
-        # Only the user's own file may name further variables: a committed one could ask for any secret.
-        variables |= {
-            name: os.environ[name] for name in re.findall(r"\$\{(\w+)", files[".npmrc"]) if name in os.environ
-        }
-    if part.stack == "python":
-        pip = files[".config/pip/pip.conf"] or _text(Path.home() / ".pip/pip.conf") or _text(Path("/etc/pip.conf"))
-        files[".config/pip/pip.conf"] = ""
-        if "index" not in files[UV_SETTINGS] and (indexes := _indexes_for_uv(pip)):
-            files[UV_SETTINGS] += f"\n{indexes}"
-    if part.stack == "go" and os.environ.get("GOPROXY"):
-        variables["TABILET_GOPROXY"] = os.environ["GOPROXY"]
-    if part.stack in ("python", "go") and (
-        netrc := _entries_for(_text(Path.home() / ".netrc"), part, files, variables)
-    ):
-        files[".netrc"] = netrc
-    return Credentials({name: text for name, text in files.items() if text}, variables)
-
-
-def _entries_for(netrc: str, part: Part, files: dict[str, str], variables: dict[str, str]) -> str:
-    """The logins of hosts that are named as an index. Install scripts must not see the user's others."""
-    indexes = re.findall(r"(?i)(?:index|url|registry).*", b"\n".join(part.manifests.values()).decode(errors="replace"))
-    named = " ".join([*indexes, *files.values(), *variables.values()])
-    entries = re.findall(r"(?s)(machine\s+(\S+).*?)(?=\bmachine\s|\bdefault\s|\Z)", netrc)
-    return "".join(entry for entry, host in entries if host in named and host not in ("github.com", "gitlab.com"))
+def users_settings(files: Iterable[str] = (), variables: str = "") -> Credentials:
+    """These files below HOME, the variables whose names match, and the proxies."""
+    wanted = "|".join(filter(None, (PROXIES, variables)))
+    return Credentials(
+        {name: text for name in files if (text := text_of(Path.home() / name))},
+        {name: value for name, value in os.environ.items() if re.fullmatch(wanted, name)},
+    )

@@ -24,14 +24,19 @@ from ..sandbox.repository import Repository
 from ..sandbox.spec import Layout
 from ..sandbox.submodules import export_submodules
 from ..sandbox.working_copy import WorkingCopy
-from .credentials import Credentials, credentials_for
+from .credentials import Credentials
 from .image_build import DOWNLOAD_ADVICE, build
 from .packing import pack
 from .recipe import HELPERS_MOUNT, RECIPE_LABEL, Recipe, script
+from .stacks import credentials_for
 from .stacks.part import DOWNLOADS, Part
 
 STEP_SECONDS = 3600
 OWNER_FILE = "project"
+
+
+class _Failed(Exception):
+    """A script ended with an error. The message is its output."""
 
 
 class StepFailed(Stop):
@@ -94,8 +99,8 @@ class Installer:
                 remove(folder)
             raise
 
-    def _run(self, image: Image, folder: Path, tree: Path, text: str, network: str, secrets: Credentials) -> str | None:
-        """The output, if it failed. Only a step with a network sees the downloads."""
+    def _run(self, image: Image, folder: Path, tree: Path, text: str, network: str, secrets: Credentials) -> None:
+        """Only a step with a network sees the downloads."""
         (tree / ".git").mkdir(parents=True, exist_ok=True)
         writable = {INSTALLED: folder / "opt"}
         if network:
@@ -106,17 +111,14 @@ class Installer:
             argv = secrets.command(f". {HELPERS_MOUNT}/prepare.sh\n{text}")
             result = pool.run(argv, STEP_SECONDS, verified=True, cancel=self.cancel)
         output = secrets.redacted(f"{result.output.decode(errors='replace')}{result.cause}")
-        for note in () if result.status else re.findall(r"(?m)^Note: that failed.*", output)[-1:]:
+        if result.status:
+            raise _Failed(output)
+        for note in re.findall(r"(?m)^Note: that failed.*", output)[-1:]:
             self.say(note.replace("that failed", "the first try failed"))
-        return output if result.status else None
 
-    def _online(
-        self, recipe: Recipe, image: Image, folder: Path, part: Part, tree: Path, steps: list[str]
-    ) -> str | None:
+    def _online(self, recipe: Recipe, image: Image, folder: Path, part: Part, tree: Path, steps: list[str]) -> None:
         secrets = credentials_for(part, self.repository.root)
-        return self._run(
-            image, folder, tree, script(part, part.settings + steps), recipe.choices.network or "bridge", secrets
-        )
+        self._run(image, folder, tree, script(part, part.settings + steps), recipe.choices.network or "bridge", secrets)
 
     def install(self, recipe: Recipe, make_copy: Callable[[Path], WorkingCopy]) -> Image:
         """`make_copy` checks out the recipe's commit in a folder. The image has no tag yet."""
@@ -156,12 +158,14 @@ class Installer:
                 (stage / part.folder).mkdir(parents=True, exist_ok=True)
             elif part.stand_ins:
                 copy.git.run("read-tree", "--reset", "-u", copy.tree_with_files(copy.head(), part.stand_ins))
-            if (output := self._online(recipe, image, folder, part, stage, part.fetch)) is not None:
+            try:
+                self._online(recipe, image, folder, part, stage, part.fetch)
+            except _Failed as failure:
                 fix = f"{DOWNLOAD_ADVICE} If a system library or compiler is missing, add it with `--package NAME`."
                 fix += "".join(
                     f" Or try the project's own `--dockerfile {name}`." for name in recipe.offered_recipes()[:1]
                 )
-                raise StepFailed(f"The install of {part}", output, fix)
+                raise StepFailed(f"The install of {part}", str(failure), fix) from None
             if stage != copy.root:
                 _move_new(stage, copy.root)
                 remove(stage)
@@ -171,11 +175,11 @@ class Installer:
             self.say(f"Building with no network: {part}")
             earlier = [other for other in recipe.installs[: recipe.installs.index(part)] if other.build_inputs]
             text = _rebuild_script([*earlier, part]) if part.build_inputs else script(part, part.build)
-            if (
-                output := self._run(image, folder, copy.root, text, "", Credentials(variables=recipe.variables))
-            ) is not None:
+            try:
+                self._run(image, folder, copy.root, text, "", Credentials(variables=recipe.variables))
+            except _Failed as failure:
                 fix = "Add what it lacks with `--package NAME`, or pass `--dockerfile FILE`."
-                raise StepFailed(f"The build of {part}", output, fix)
+                raise StepFailed(f"The build of {part}", str(failure), fix) from None
         if not part.keeps_leftovers:
             copy.discard(set(copy.strays()) - before)
 
@@ -194,8 +198,11 @@ class Installer:
         before = {name: changed.get(name, data) for name, data in part.manifests.items()}
         with self._scratch(recipe) as folder:
             _write_files(stage := folder / "stage", part.stand_ins | before)
-            if (output := self._online(recipe, image, folder, part, stage, list(map(part.add, wanted)))) is not None:
-                raise StepFailed(f"Adding {', '.join(map(str, wanted))}", output, "Check the names and versions.")
+            try:
+                self._online(recipe, image, folder, part, stage, list(map(part.add, wanted)))
+            except _Failed as failure:
+                adding = f"Adding {', '.join(map(str, wanted))}"
+                raise StepFailed(adding, str(failure), "Check the names and versions.") from None
             names = [
                 name
                 for name in (*before, *part.creates)

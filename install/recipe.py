@@ -169,4 +169,4 @@ class Recipe:
 
 
 def script(part: Part, steps: list[str]) -> str:
-    return "\n".join([f"cd {shlex.quote(f'/workspace/{part.folder}')}", *steps])
+    return "\n".join([f"cd {shlex.quote(f'/workspace/{part.folder}')}", *part.prelude, *steps])

@@ -1,16 +1,15 @@
 """One confirmed plan, and the arms that are to run it."""
 
-import json
 from pathlib import Path
 from typing import Literal
 
 from pydantic import Field
 
 from ..errors import Exit, Stop
-from .formats import NewerFormat, migrated
+from .formats import load_stored
 from .plan import Check, digest_of
 from .plan_file import PlanFile
-from .record import Stored, explain
+from .record import Stored
 from .state import project_folder, write_private
 
 
@@ -44,12 +43,6 @@ def save_comparison(project: Path, comparison: Comparison) -> None:
 
 
 def load_comparison(project: Path) -> Comparison:
-    path = comparison_path(project)
-    try:
-        return Comparison.model_validate(migrated(json.loads(path.read_bytes()), "comparison", []))
-    except FileNotFoundError:
-        raise Stop(Exit.STALE, "This project has no comparison.", "Start one with `tabilet compare --arm …`.") from None
-    except NewerFormat as newer:
-        raise Stop(Exit.USAGE, f"{path} was left alone: {newer}.", "Upgrade Tabilet.") from None
-    except (ValueError, TypeError) as error:
-        raise Stop(Exit.USAGE, f"{path} cannot be read: {explain(error)}.", "Start another comparison.") from error
+    if found := load_stored(comparison_path(project), Comparison, "comparison", [], "Start another comparison."):
+        return found
+    raise Stop(Exit.STALE, "This project has no comparison.", "Start one with `tabilet compare --arm …`.")

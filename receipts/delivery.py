@@ -1,14 +1,12 @@
 """What has left the machine for a horizon. Each step is written down before it is taken, so none is taken twice."""
 
-import json
 from pathlib import Path
 from typing import Literal
 
 from pydantic import Field
 
-from ..errors import Exit, Stop
-from .formats import NewerFormat, migrated
-from .record import Stored, explain
+from .formats import load_stored
+from .record import Stored
 from .state import state_folder, write_private
 
 
@@ -41,14 +39,7 @@ def _path(receipt_id: str) -> Path:
 
 
 def load_delivery(receipt_id: str) -> Delivery | None:
-    try:
-        return Delivery.model_validate(migrated(json.loads(_path(receipt_id).read_bytes()), "delivery", []))
-    except FileNotFoundError:
-        return None
-    except NewerFormat as newer:
-        raise Stop(Exit.USAGE, f"{_path(receipt_id)} was left alone: {newer}.", "Upgrade Tabilet.") from None
-    except (ValueError, TypeError) as error:
-        raise Stop(Exit.USAGE, f"{_path(receipt_id)} cannot be read: {explain(error)}.", "Move it away.") from error
+    return load_stored(_path(receipt_id), Delivery, "delivery", [], "Move it away.")
 
 
 def all_deliveries() -> list[Delivery]:

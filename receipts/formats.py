@@ -1,9 +1,15 @@
 """Format numbers. An older format is migrated, a newer one is left alone, and neither is damage."""
 
+import json
 import re
 from collections.abc import Callable, Sequence
-from typing import Any
+from pathlib import Path
+from typing import Any, TypeVar
 
+from ..errors import Exit, Stop
+from .record import Stored, explain
+
+Model = TypeVar("Model", bound=Stored)
 Document = dict[str, Any]
 Migration = Callable[[Document], Document]
 
@@ -34,3 +40,15 @@ def migrated(document: Any, kind: str, migrations: Sequence[Migration]) -> Docum
     for migrate in migrations[format_number(document, kind, newest) - 1 :]:
         document = migrate(document)
     return {**document, "schema": f"tabilet.{kind}/{newest}"}
+
+
+def load_stored(path: Path, model: type[Model], kind: str, migrations: Sequence[Migration], fix: str) -> Model | None:
+    """None if there is no such file. `fix` says what to do about a damaged one."""
+    try:
+        return model.model_validate(migrated(json.loads(path.read_bytes()), kind, migrations))
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except NewerFormat as newer:
+        raise Stop(Exit.USAGE, f"The {kind} file {path} was left alone: {newer}.", "Upgrade Tabilet.") from None
+    except (ValueError, TypeError) as error:
+        raise Stop(Exit.USAGE, f"The {kind} file {path} cannot be read: {explain(error)}.", fix) from error

@@ -1,15 +1,13 @@
 """What `tabilet setup` saves for a project. Private: no file of the repository can set any of it."""
 
-import json
 from pathlib import Path
 from typing import Literal
 
 from pydantic import Field
 
-from ..errors import Exit, Stop
-from .formats import Document, Migration, NewerFormat, migrated
+from .formats import Document, Migration, load_stored
 from .plan import Check, ReferenceServer, SandboxTerms
-from .record import Stored, explain
+from .record import Stored
 from .state import repository_folder, write_private
 
 
@@ -46,16 +44,8 @@ def settings_path(project: Path) -> Path:
 
 
 def load_settings(project: Path) -> Saved:
-    path = settings_path(project)
-    try:
-        return Saved.model_validate(migrated(json.loads(path.read_bytes()), "settings", MIGRATIONS))
-    except (FileNotFoundError, NotADirectoryError):
-        return Saved()
-    except NewerFormat as newer:
-        raise Stop(Exit.USAGE, f"The saved settings in {path} were left alone: {newer}.", "Upgrade Tabilet.") from None
-    except (ValueError, TypeError) as error:
-        cause = f"The saved settings in {path} cannot be read: {explain(error)}."
-        raise Stop(Exit.USAGE, cause, "Fix or delete that file, then run `tabilet setup`.") from error
+    fix = "Fix or delete that file, then run `tabilet setup`."
+    return load_stored(settings_path(project), Saved, "settings", MIGRATIONS, fix) or Saved()
 
 
 def save_settings(project: Path, saved: Saved) -> None:

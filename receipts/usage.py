@@ -51,6 +51,17 @@ class Usage(Stored):
     def shown_cost(self) -> float | str:
         return "unknown" if self.unpriced else self.cost_usd
 
+    @property
+    def capped_tokens(self) -> int:
+        return self.tokens.total + self.reserved_tokens
+
+    @property
+    def capped_usd(self) -> float:
+        return self.cost_usd + self.reserved_usd
+
+    def against_caps(self) -> dict[str, float]:
+        return {"max_total_tokens": self.capped_tokens, "max_cost_usd": self.capped_usd}
+
     def spending(self) -> "Usage":
         """What the caps on tokens and money count. A horizon starts with its planning's."""
         spent = ("tokens", "cost_usd", "unpriced", "reserved_tokens", "reserved_usd", "models")

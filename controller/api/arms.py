@@ -54,6 +54,15 @@ def require_budget(limits: Mapping[str, float]) -> None:
         raise Stop(Exit.USAGE, "This spends money several times over, so it needs a cap.", fix)
 
 
+def caps_left(limits: Mapping[str, float], spent: Mapping[str, float]) -> dict[str, float]:
+    """One cap covers all of a command's horizons."""
+    return {name: value - spent.get(name, 0) for name, value in limits.items()}
+
+
+def is_used_up(left: Mapping[str, float]) -> bool:
+    return any(left.get(name, 1) <= 0 for name in USER_ONLY)
+
+
 def check_arms(arms: Sequence[ArmSettings], limits: Mapping[str, float], launch: LaunchOptions, project: Path) -> None:
     """Before anything is spent."""
     require_budget(limits)

@@ -15,12 +15,12 @@ from ...receipts.plan import Check
 from ...receipts.plan_file import PlanFile
 from ...receipts.receipt import Receipt, now
 from ...receipts.usage import Usage
+from ...sandbox.git import Git
 from ...sandbox.working_copy import WorkingCopy
 from ..bank.loading import read_commit
 from ..bank.memory_bank import Bank
 from ..bank.planned_files import planned_files
 from ..evidence.checker import Checker, Job
-from ..evidence.outcomes import PASSED
 from ..evidence.test_edits import is_of_tests
 from ..horizon.ledger import in_flight
 from ..horizon.recovery import Recovery
@@ -64,8 +64,8 @@ def _receipts(root: Path, comparison: Comparison) -> list[Receipt]:
 def _spent_by_others(root: Path, comparison: Comparison, arm: Arm) -> Usage:
     spent = comparison.approved.planning.spending()
     for other in (receipt.usage for receipt in _receipts(root, comparison) if receipt.id != arm.receipt):
-        spent.reserved_tokens += other.tokens.total + other.reserved_tokens
-        spent.reserved_usd += other.cost_usd + other.reserved_usd
+        spent.reserved_tokens += other.capped_tokens
+        spent.reserved_usd += other.capped_usd
     return spent
 
 
@@ -147,9 +147,14 @@ def _tests_passed_on(checker: Checker, workspace: Workspace, author: Receipt, ot
     ]
     tree = workspace.objects.tree_with_changes(other.head, tests)
     trials = [checker.wait(Job(check, tree, other.head)) for check in author.plan.proposal.checks] if wanted else []
-    return len(
-        wanted & {test.id for trial in trials for test in (trial.tests or {}).values() if test.outcome == PASSED}
-    )
+    return len(wanted & {test for trial in trials for test in trial.passed_ids})
+
+
+def _diff_size(git: Git, base: str, tree: str) -> dict[str, int]:
+    """In lines, without the bank and binary files."""
+    rows = [line.split("\t") for line in git.line("diff-tree", "-r", "--numstat", git.tree_of(base), tree).splitlines()]
+    counted = [(added, removed) for added, removed, path in rows if added != "-" and not path.startswith("tabilet/")]
+    return {"added": sum(int(added) for added, _ in counted), "removed": sum(int(removed) for _, removed in counted)}
 
 
 def _results(site: Site, comparison: Comparison) -> list[Result]:
@@ -163,17 +168,6 @@ def _results(site: Site, comparison: Comparison) -> list[Result]:
     for arm, receipt in zip(comparison.arms, receipts, strict=True):
         tree, usage = workspace.objects.tree_with_files(receipt.head, {}), receipt.usage
         evidence = [commit.tests for commit in receipt.commits if commit.tests]
-        lines = (
-            line.split("\t")
-            for line in workspace.git.line(
-                "diff-tree", "-r", "--numstat", workspace.git.tree_of(plan.base), tree
-            ).splitlines()
-        )
-        sizes = [
-            (int(added), int(removed))
-            for added, removed, path in lines
-            if added != "-" and not path.startswith("tabilet/")
-        ]
         results.append(
             {
                 "model": arm.settings.get("model") or next(iter(usage.models.get("row", ())), ""),
@@ -201,7 +195,7 @@ def _results(site: Site, comparison: Comparison) -> list[Result]:
                     "cost_usd": usage.shown_cost,
                 },
                 "seconds": round(receipt.elapsed_seconds, 1),
-                "diff": {"added": sum(added for added, _ in sizes), "removed": sum(removed for _, removed in sizes)},
+                "diff": _diff_size(workspace.git, plan.base, tree),
                 "take": shlex.join(["git", "-C", str(site.project), "merge", "--ff-only", receipt.arm_ref])
                 if receipt.commits
                 else None,

@@ -117,7 +117,7 @@ def lift_hold(result: CiResult, reason: str) -> None:
         raise Stop(Exit.USAGE, "No delivery is on hold.", "Leave out `--recover`.")
     forge, ref = require_forge(failed.address), f"refs/heads/{failed.branch}"
     tip = UsersGit(Repository(result.project)).remote_refs(failed.remote, ref).get(ref)
-    is_dropped = not tip or (failed.pull_request and forge.pull(failed.pull_request)["state"] != "open")
+    is_dropped = not tip or (failed.pull_request and forge.pull(failed.pull_request).state in ("closed", "merged"))
     if not is_dropped and verdict_of(forge.checks(tip or "")) != "passed":
         raise Stop(
             Exit.GATES,

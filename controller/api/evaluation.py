@@ -13,7 +13,7 @@ from ...receipts.lock import launcher_lock
 from ...receipts.plan import Proposal, SandboxTerms
 from ...receipts.plan_file import PlanFile
 from ..bank.loading import read_commit
-from ..limits import USER_ONLY, default_limits
+from ..limits import default_limits
 from ..planning.validation import PlanningContext, validate
 from ..providers.prices import require_prices
 from . import arms
@@ -35,14 +35,13 @@ def evaluate(
     sample, left, results = load_sample("evaluation"), dict(limits), []
     folder = Path(tempfile.mkdtemp(prefix="tabilet-eval-")).resolve()
     for task in sample["tasks"]:
-        if any(left.get(name, 1) <= 0 for name in USER_ONLY):
+        if arms.is_used_up(left):
             break
         bank = {path: text.format(**task) for path, text in sample["bank"].items()}
         project = create_project(folder / task["name"], bank | task["files"])
         with launcher_lock(project), Launch(project, options, controls) as launch:
             results.append(_attempt(launch, task, sample["check"], image, left))
-        for name in left.keys() & USER_ONLY:  # one cap for the whole evaluation
-            left[name] -= results[-1]["spent"][name]
+        left = arms.caps_left(left, results[-1]["spent"])
     return folder, results
 
 
@@ -78,8 +77,5 @@ def _attempt(
         "turns": sum(usage.turns.values()),
         "tokens": usage.tokens.total,
         "seconds": round(time.monotonic() - began, 1),
-        "spent": {
-            "max_total_tokens": usage.tokens.total + usage.reserved_tokens,
-            "max_cost_usd": usage.cost_usd + usage.reserved_usd,
-        },
+        "spent": usage.against_caps(),
     }

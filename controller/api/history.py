@@ -21,11 +21,10 @@ from ...sandbox.hazards import remove
 from ...sandbox.working_copy import WorkingCopy
 from ..evidence.checker import Job
 from ..evidence.lane import Terms
-from ..evidence.outcomes import PASSED
 from ..evidence.test_edits import is_of_tests
 from ..limits import USER_ONLY
 from ..text import one_line
-from .arms import ArmSettings, check_arms, options_of
+from .arms import ArmSettings, caps_left, check_arms, is_used_up, options_of
 from .launch import Site, notify
 from .options import Controls, LaunchOptions, PlanOptions
 from .planning import Planning
@@ -84,7 +83,7 @@ class _Bench:
 
     def passing(self, commit: str, changes: list[Change]) -> set[str]:
         trials = map(self._checker.wait, self._jobs(commit, changes))
-        return {test.id for trial in trials for test in (trial.tests or {}).values() if test.outcome == PASSED}
+        return {test for trial in trials for test in trial.passed_ids}
 
     def task_of(self, commit: str, parent: str, message: str) -> Task | str:
         changes = self.workspace.git.changes(parent, commit)
@@ -184,10 +183,8 @@ def evaluate_history(
             found.tasks.append(task)
             notify(controls, f"Task {len(found.tasks)} of {wanted}: {commit[:10]} {one_line(task.message, 60)}")
             for arm, own in zip(arms, attempts, strict=True):
-                began, options = (
-                    time.monotonic(),
-                    PlanOptions(request=task.message, operation="do", limits=left, unattended=True),
-                )
+                began = time.monotonic()
+                options = PlanOptions(request=task.message, operation="do", limits=left, unattended=True)
                 ended, solved, usage = _attempt(site, bench, task, options, options_of(arm, launch))
                 own.append(
                     {
@@ -199,12 +196,8 @@ def evaluate_history(
                         "seconds": time.monotonic() - began,
                     }
                 )
-                spent = {
-                    "max_total_tokens": usage.tokens.total + usage.reserved_tokens,
-                    "max_cost_usd": usage.cost_usd + usage.reserved_usd,
-                }
-                left |= {name: left[name] - spent[name] for name in USER_ONLY if name in left}
-                if ended == Exit.CAP or any(left.get(name, 1) <= 0 for name in USER_ONLY):
+                left = caps_left(left, usage.against_caps())
+                if ended == Exit.CAP or is_used_up(left):
                     found.out_of_budget = True
                     break
             if found.out_of_budget:  # a task that not every arm could finish compares nothing

@@ -38,15 +38,8 @@ def observe(forge: Forge, delivery: Delivery) -> Observation:
     ]
     checks += [ForgeCheck(name, "pending", "It is required, and has not started.") for name in missing]
     pull = forge.pull(delivery.pull_request)
-    states = {
-        "moved": pull["head"]["sha"] != delivery.commit,
-        "merged": pull.get("merged"),
-        "closed": pull["state"] != "open",
-        "conflicting": pull.get("mergeable") is False,
-    }
-    return Observation(
-        checks, forge.reviews(delivery.pull_request), next((name for name, holds in states.items() if holds), "open")
-    )
+    state = pull.state if pull.commit == delivery.commit else "moved"
+    return Observation(checks, forge.reviews(delivery.pull_request), state)
 
 
 def repair_document(forge: Forge, delivery: Delivery, seen: Observation) -> str:

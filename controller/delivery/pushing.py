@@ -13,7 +13,7 @@ from ...sandbox.git import Git, nul_joined
 from ..bank.loading import read_commit
 from ..text import one_line
 from .description import TEMPLATES, evidence_text, in_template, inert
-from .forges import ITEM, place_of, require_forge
+from .forges import item_at, place_of, require_forge
 from .observation import Hold, repair_name
 from .outgoing import SIGN, SIGNOFF, WITHOUT_BANK, Outgoing, outgoing_commits, rewrite
 from .users_git import UsersGit, without_credentials
@@ -73,10 +73,9 @@ def _new_branch(receipt: Receipt, there: dict[str, str]) -> str:
 
 
 def _description(users: UsersGit, receipt: Receipt, address: str) -> str:
-    asked, issue = ITEM.fullmatch(receipt.plan.request.strip()), ""
-    if asked and asked[2] == "issues" and (place := place_of(asked[1])):
-        is_here = place == place_of(address)
-        issue = f"#{asked[3]}" if is_here else f"{place.site}/{place.repository}/issues/{asked[3]}"
+    asked, issue = item_at(receipt.plan.request), ""
+    if asked and asked.kind == "issue" and (place := place_of(asked.repository)):
+        issue = f"#{asked.number}" if place == place_of(address) else asked.address
     templates = users.repository.git.read(receipt.plan.base, *TEMPLATES, most_bytes=10_000)
     return in_template(
         next(iter(templates.values()), b"").decode("utf-8-sig", errors="replace"), evidence_text(receipt, issue)
@@ -211,9 +210,8 @@ def _describe(delivery: Delivery, shown: Preview) -> None:
     text = f"{mark}\n{shown.description}"
     if not (pull := forge.open_pull(delivery.branch)):
         pull = forge.create_pull(delivery.branch, delivery.target, title, text)
-    elif mark not in (before := pull.get("body") or ""):
-        forge.describe_pull(
-            pull["number"], f"{before}\n\n{mark}\n## {title}\n\n{evidence_text(shown.receipt)}".lstrip()
-        )
-    delivery.pull_request = pull["number"]
-    delivery.pull_request_address = pull["html_url"]
+    elif mark not in pull.text:
+        added = f"{mark}\n## {title}\n\n{evidence_text(shown.receipt)}"
+        forge.describe_pull(pull.number, f"{pull.text}\n\n{added}".lstrip())
+    delivery.pull_request = pull.number
+    delivery.pull_request_address = pull.address

@@ -89,6 +89,8 @@ class Case:
     red: Job | None = None
     old_text: Job | None = None
     repeats: Sequence[Job] = ()
+    # For a check with no report, the changed test files that only a run of their old text can vouch for.
+    unwatched: Sequence[str] = ()
     after: Outcomes | None = None
 
     @property

@@ -39,7 +39,7 @@ def _green(bench: Bench, case: Case, proof: Proof) -> Trial:
         if failing := rules.compare(before, trial.tests).failing:
             trial = _despite_flaky_tests(bench, job, trial, before, failing, proof)
         assert trial.tests is not None
-        passed = [test.id for test in trial.tests.values() if test.outcome == PASSED]
+        passed = trial.passed_ids
         if trial.failures and not passed:
             raise bench.tests_failed(job, trial, trial.failures, ", and none passed")
         has_no_tests_yet = case.reference and case.reference.can_run and not before and not trial.tests

@@ -8,6 +8,7 @@ from .bench import Bench
 from .claim import Case, CheckFailed, Proof
 from .outcomes import PASSED
 from .telling import failing_tests, named
+from .unreported import outdated_files
 
 DECLARE = (
     "If your change broke them, fix it. If the task itself removes them or makes them false, call finish with "
@@ -22,6 +23,8 @@ def require_old_tests(bench: Bench, cases: Sequence[Case], proof: Proof) -> None
 
 def _outdated(bench: Bench, case: Case) -> list[str]:
     """Paragraphs that name the old tests which no longer hold, and which the model has not declared."""
+    if case.unwatched:
+        return outdated_files(bench, case)
     edits, paragraphs = case.edits, []
     silenced = rules.compare(case.before, case.after or {}, edits.edited_files).silenced
     if missing := rules.undeclared(silenced, case.declared, edits.files_of):

@@ -15,6 +15,7 @@ from .red import red_job, require_red
 from .telling import command_of, exit_of, failing_tests
 from .test_edits import TestEdits
 from .trial import Trial
+from .unreported import old_text_job, unwatched_files
 
 
 class Prover(Bench):
@@ -54,6 +55,8 @@ class Prover(Bench):
             since = claim.references[check.name].job.head if check.name in references else claim.parent
             job, declared = claim.green_job(check), claim.declared_for(check)
             cases.append(Case(check, job, references.get(check.name), declared, edits_since(since)))
+        for case in cases:
+            case.unwatched = unwatched_files(case, cases)
         return cases, edits_since(claim.parent)
 
     def prove(self, claim: Claim, *, only_green: bool = False) -> Proof:
@@ -79,13 +82,15 @@ class Prover(Bench):
 
     def _start_side_jobs(self, claim: Claim, case: Case, edits: TestEdits) -> list[Job]:
         if case.reference and case.reference.tests is None and case.reference.run.passed:
-            return []  # a linter or a script, which gets a red run only if no test is red
-        case.red = red_job(claim, case, edits)
-        if case.before and (old_tree := case.edits.old_text_tree):
-            case.old_text = replace(case.job, tree=old_tree, selection=case.edits.old_selection)
-        if case.edits.files:
-            case.repeats = [replace(case.job, selection=case.edits.new_selection(), attempt=n) for n in REPEATS]
-        jobs = [job for job in (case.red, case.old_text, *case.repeats) if job]
+            # A linter or a script, which gets a red run only if no test is red.
+            jobs = [old_text_job(case)] if case.unwatched else []
+        else:
+            case.red = red_job(claim, case, edits)
+            if case.before and (old_tree := case.edits.old_text_tree):
+                case.old_text = replace(case.job, tree=old_tree, selection=case.edits.old_selection)
+            if case.edits.files:
+                case.repeats = [replace(case.job, selection=case.edits.new_selection(), attempt=n) for n in REPEATS]
+            jobs = [job for job in (case.red, case.old_text, *case.repeats) if job]
         for job in jobs:
             self.checker.start(job)
         return jobs

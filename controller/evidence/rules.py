@@ -59,10 +59,14 @@ def _silenced(
     return skipped + [test for test in missing if test.file not in renamed_by_chance]
 
 
+def declared_names(declared: Iterable[OutdatedTest]) -> set[str]:
+    return {outdated.test.strip().removeprefix("./") for outdated in declared}
+
+
 def undeclared(
     tests: Iterable[Test], declared: Sequence[OutdatedTest], files_of: Callable[[Test], Collection[str]]
 ) -> list[Test]:
-    names = {outdated.test.strip().removeprefix("./") for outdated in declared}
+    names = declared_names(declared)
     return [test for test in tests if not names.intersection((test.id, test.function, *files_of(test)))]
 
 

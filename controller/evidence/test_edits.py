@@ -14,7 +14,8 @@ from .runners import RUNNERS
 
 HOLDS_TESTS = re.compile(
     r"(^|/)(test_[^/]*|[^/]*_tests?|tests?)\.py$|_test\.go$|[.-](test|spec)(-d)?\.[cm]?[jt]sx?$"
-    r"|(Test|Tests|IT)\.(java|kt)$|(^|/)tests/[^/]+\.rs$"
+    r"|(Test|Tests|IT)\.(java|kt|php|cs|scala|swift)$|(^|/)tests/[^/]+\.rs$|^test(-[^/]+)?\.[cm]?[jt]sx?$"
+    r"|(^|/)(test_[^/]+|[^/]+_(unit)?test|[^/]+_spec|tests)\.(c|cc|cpp|rb|exs|sh|lua|dart)$|\.bats$"
 )
 SERVES_TESTS = re.compile(
     r"(^|/)(tests?|__tests__|__snapshots__|__mocks__|__fixtures__|testdata|test-data)/|(^|/)conftest\.py$|\.snap$"
@@ -120,6 +121,16 @@ class TestEdits:
             return None
         reverted = self._objects.tree_with_changes(self._tree, [change.undone for change in tests])
         return self._objects.tree_with_files(reverted, spliced)
+
+    def old_paths(self, *, with_helpers: bool) -> list[str]:
+        """The test files that were there before, and are now changed or gone."""
+        return [change.path for change in self._cases + (self._helpers if with_helpers else []) if not change.added]
+
+    def with_old_text(self, paths: Collection[str], *, keeps_new_tests: bool) -> str:
+        """The new tree with these test files as they were."""
+        tests = self._cases + self._helpers
+        undone = [change.undone for change in tests if change.path in paths or (change.added and not keeps_new_tests)]
+        return self._objects.tree_with_changes(self._tree, undone)
 
     def new_selection(self, also: Iterable[Test] = ()) -> Selection | None:
         return selection_of(self._texts[1], also)

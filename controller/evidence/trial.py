@@ -27,6 +27,10 @@ class Trial:
         return [test for test in (self.tests or {}).values() if test.fails]
 
     @property
+    def passed_ids(self) -> set[str]:
+        return {test.id for test in (self.tests or {}).values() if test.outcome == PASSED}
+
+    @property
     def can_run(self) -> bool:
         """False where it was cut short, failed with no test to blame, or got no test as far as starting."""
         if self.run.cut_short or self.tests is None:

@@ -94,17 +94,13 @@ class Meter:
         limits, usage, room = self._limits, self._journal.usage, wanted
         least = min(wanted, SHORTEST_USEFUL_REPLY)
         if limits.max_total_tokens:
-            spent = sum(one.tokens.total + one.reserved_tokens for one in (usage, self._elsewhere)) + input_tokens
+            spent = usage.capped_tokens + self._elsewhere.capped_tokens + input_tokens
             if (room := min(room, limits.max_total_tokens - spent)) < least:
                 return room, CapReached(limits, "max_total_tokens", spent + wanted)
         if limits.max_cost_usd and price:
             before_reply = price(Tokens(input=input_tokens, output=0))
             per_token = (price(Tokens(input=input_tokens, output=1000)) - before_reply) / 1000
-            left = (
-                limits.max_cost_usd
-                - sum(one.cost_usd + one.reserved_usd for one in (usage, self._elsewhere))
-                - before_reply
-            )
+            left = limits.max_cost_usd - usage.capped_usd - self._elsewhere.capped_usd - before_reply
             if (room := min(room, int(left / max(per_token, 1e-12)))) < least:
                 return room, CapReached(limits, "max_cost_usd", limits.max_cost_usd - left)
         return room, None

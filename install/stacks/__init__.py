@@ -1,8 +1,10 @@
-"""What a project is built with. Each stack is one module with a `STACK`, listed here in order of precedence."""
+"""What a project is built with. Each stack has a `STACK`, listed here in order of precedence."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
 from ...errors import Exit, Stop
+from ..credentials import Credentials
 from . import c, go, java, node, python, rust
 from .committed import Committed, Folder
 from .part import Part, Stack
@@ -37,6 +39,10 @@ def _parts(tree: Committed, stack: Stack) -> Iterator[Part]:
         if not (is_aside or is_covered) and (part := _read(stack, Folder(tree, path))):
             tested += [part] if part.has_tests else []
             yield part
+
+
+def credentials_for(part: Part, project: Path) -> Credentials:
+    return STACKS[part.stack].credentials(part, project)
 
 
 def find_parts(tree: Committed, only: str | None = None) -> list[Part]:

@@ -1,4 +1,4 @@
-"""C and C++, with CMake or Make. Each check builds from the sources, so nothing compiled can be stale."""
+"""C and C++, with CMake, Meson or Make. Each check builds from the sources, so nothing compiled can be stale."""
 
 import re
 
@@ -36,12 +36,15 @@ def read(folder: Folder) -> Part | None:
     if folder.has("CMakeLists.txt"):
         ways.append(_with_cmake(folder))
         tools.append("provide 'cmake --version' cmake")
+    if folder.has("meson.build"):
+        ways.append(["meson setup /tmp/build", "meson test -C /tmp/build --print-errorlogs"])
+        tools.append("provide 'meson --version' meson")
     if folder.matching("Makefile", "GNUmakefile", "configure", "configure.ac"):
         ways.append(_with_make(folder))
     if folder.has("configure.ac"):
         tools.append("provide 'autoreconf --version' autoconf automake libtool")
     tried = [shell(*start, *way) for way in ways for start in ((), (IN_A_COPY,))]
-    manager = "CMake" if folder.has("CMakeLists.txt") else "Make"
+    manager = "CMake" if folder.has("CMakeLists.txt") else "Meson" if folder.has("meson.build") else "Make"
     return Part(
         "c",
         manager=manager,
@@ -53,4 +56,4 @@ def read(folder: Folder) -> Part | None:
     )
 
 
-STACK = Stack("c", ("CMakeLists.txt", "Makefile", "GNUmakefile", "configure.ac"), read)
+STACK = Stack("c", ("CMakeLists.txt", "meson.build", "Makefile", "GNUmakefile", "configure.ac"), read)

@@ -1,9 +1,12 @@
 """Go, with workspaces and `replace`."""
 
+import os
 import re
 import shlex
+from pathlib import Path
 
 from ...receipts.plan import Dependency
+from ..credentials import Credentials, users_settings
 from .committed import Folder
 from .part import DOWNLOADS, INSTALLED, Part, Stack, commands
 
@@ -56,4 +59,12 @@ def read(folder: Folder) -> Part:
     )
 
 
-STACK = Stack("go", ("go.mod", "go.work"), read)
+def _credentials(part: Part, project: Path) -> Credentials:
+    found = users_settings(variables=r"GO(PRIVATE|NOPROXY|NOSUMDB|SUMDB)")
+    if proxy := os.environ.get("GOPROXY"):
+        found.variables["TABILET_GOPROXY"] = proxy
+    found.add_logins(part.manifests.values())
+    return found
+
+
+STACK = Stack("go", ("go.mod", "go.work"), read, _credentials)

@@ -2,6 +2,7 @@
 
 import re
 
+from ..credentials import users_settings
 from .committed import Folder
 from .part import DOWNLOADS, INSTALLED, Part, Stack, commands
 
@@ -36,4 +37,4 @@ def read(folder: Folder) -> Part:
     )
 
 
-STACK = Stack("java", ("pom.xml",), read)
+STACK = Stack("java", ("pom.xml",), read, lambda *_: users_settings([".m2/settings.xml"]))

@@ -3,9 +3,11 @@
 import shlex
 from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field
+from pathlib import Path
 
 from ...receipts.plan import Dependency
 from ...sandbox.installed import INSTALLED
+from ..credentials import Credentials, users_settings
 from .committed import Folder
 
 __all__ = ["DOWNLOADS", "INSTALLED", "Part", "Stack", "commands", "shell"]
@@ -46,7 +48,8 @@ class Part:
 
     # Whether a folder below it, given from the top, is part of it and so no project of its own.
     covers: Callable[[str], bool] = lambda _: True
-    # Shell lines that `fetch` and `add` both need first.
+    # Shell lines that every script needs first, and those that only `fetch` and `add` need.
+    prelude: list[str] = field(default_factory=list)
     settings: list[str] = field(default_factory=list)
     package_name: str = r"[^/@]+"
     # Files that `add` may create.
@@ -65,6 +68,8 @@ class Stack:
     name: str
     marks: Sequence[str]
     read: Callable[[Folder], Part | None]
+    # The user's settings that its step with a network gets. The path is the project's.
+    credentials: Callable[[Part, Path], Credentials] = lambda _part, _project: users_settings()
 
 
 def shell(*steps: str) -> list[str]:

@@ -4,6 +4,7 @@ import re
 import shlex
 
 from ...receipts.plan import Dependency
+from ..credentials import users_settings
 from . import ci
 from .committed import Folder, dig
 from .part import DOWNLOADS, INSTALLED, Part, Stack, commands
@@ -61,4 +62,4 @@ def read(folder: Folder) -> Part:
     )
 
 
-STACK = Stack("rust", ("Cargo.toml",), read)
+STACK = Stack("rust", ("Cargo.toml",), read, lambda *_: users_settings([".cargo/config.toml"], r"CARGO_REGISTRIES_\w+"))

@@ -12,7 +12,7 @@ import pytest
 from support import survival
 from support.forge import TOKEN, Forge
 from support.project import IMAGE, Project
-from support.story import FINISH, UNIT, call, deliver, propose, put, story, turn
+from support.story import FINISH, call, deliver, propose, put, story, story_of_do, turn
 from tabilet.controller.delivery.description import in_template, inert
 from tabilet.controller.delivery.forges import place_of
 from tabilet.errors import Exit
@@ -48,15 +48,8 @@ def forge(cloned, tmp_path):
 
 
 def do(project, request, item, *flags):
-    row = {"item": item, "task": f"Name {item}.", "paths": ["*.py"], "tests": ["test_*.py"], "commit": f"Add {item}"}
-    plan = call(
-        "propose",
-        title=f"Name {item} @team",
-        checks=[UNIT],
-        milestones=[{"id": "M01", "title": "t", "acceptance": "a", "rows": [row]}],
-    )
     says = turn(call("finish", summary="Fixes #9, cc @someone <img src=x>"))
-    project.script(story(plan=turn(plan), others={f"row M01/{item}": [deliver(item), says]}))
+    project.script(story_of_do(item, f"Name {item} @team", says))
     return project.run("do", request, "--image", IMAGE, *flags, typed=CONFIRM)
 
 

@@ -9,7 +9,7 @@ import httpx2
 import pytest
 
 from support.project import IMAGE, eventually
-from support.story import FINISH, UNIT, call, deliver, story, turn
+from support.story import story_of_do
 from tabilet.errors import Exit
 
 pytestmark = pytest.mark.toolchains
@@ -72,10 +72,7 @@ def gitea(project, tmp_path):
 
 
 def do(project, item, *words):
-    row = {"item": item, "task": f"Name {item}.", "paths": ["*.py"], "tests": ["test_*.py"], "commit": f"Add {item}"}
-    milestone = {"id": "M01", "title": "Numbers", "acceptance": "Each has a test.", "rows": [row]}
-    plan = turn(call("propose", title=f"Name {item}", checks=[UNIT], milestones=[milestone]))
-    project.script(story(plan=plan, others={f"row M01/{item}": [deliver(item), FINISH]}))
+    project.script(story_of_do(item, f"Name {item}"))
     project.run("do", *words, "--image", IMAGE, typed="confirm\n")
     return json.loads(project.run("deliver", "--pr", "--signoff", "--json", typed="confirm\n").stdout.splitlines()[-1])
 

@@ -43,6 +43,18 @@ def test_no_old_test_is_silenced_or_made_false_unnoticed(project):
         assert said in refusal
 
 
+@pytest.mark.parametrize("way", ["rm test_old.sh", "echo true > test_old.sh"])
+def test_a_runner_with_no_report_cannot_hide_a_broken_test_either(project, way):
+    project.commit({"test_old.sh": "grep -q 0 zero.py\n"})
+    check = {"name": "unit", "argv": ["sh", "-ec", 'for test in test_*.sh; do sh "$test"; done']}
+    work = turn(BREAKS_ZERO, put("test_new.sh", "grep -q 5 zero.py\n"), call("run", command=way), *FINISH["calls"])
+    declares = turn(call("finish", summary="Five now.", outdated_tests=[{"test": "test_old.sh", "why": "It is five."}]))
+    project.script(story([work, declares], propose(row("one", paths=["zero.py"], tests=["test_*.sh"]), checks=[check])))
+    project.chat()
+    assert "old text `unit` fails on your code:\n- test_old.sh" in project.results()[3]
+    assert "It is five." in project.git("log", "--format=%B")
+
+
 def test_only_a_test_that_ran_and_failed_is_a_red(project):
     one = put("one.py", "VALUE = 1\n")
     hangs = "import os, time, unittest\n\n\nclass Case(unittest.TestCase):\n    def test(self):\n        os.path.exists('one.py') or time.sleep(99)\n"

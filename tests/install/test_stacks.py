@@ -8,10 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tabilet.errors import Stop
-from tabilet.install.credentials import credentials_for
 from tabilet.install.recipe import BuildChoices, Recipe, suggested_checks
 from tabilet.install.service_sources import suggested_services
-from tabilet.install.stacks import find_parts
+from tabilet.install.stacks import credentials_for, find_parts
 from tabilet.install.stacks.committed import Committed
 from tabilet.receipts.plan import Dependency
 from tabilet.sandbox.git import Entry, Git

@@ -95,3 +95,11 @@ def story(one=None, plan=None, others=None):
         "consolidate *": [CONSOLIDATE],
     }
     return (others or {}) | {key: replies for key, replies in usual.items() if key not in (others or {})}
+
+
+def story_of_do(item, title, finish=FINISH):
+    """For `tabilet do`: one row that names a number."""
+    planned = row(item, task=f"Name {item}.", paths=["*.py"], tests=["test_*.py"])
+    milestone = {"id": "M01", "title": "Numbers", "acceptance": "Each has a test.", "rows": [planned]}
+    plan = turn(call("propose", title=title, checks=[UNIT], milestones=[milestone]))
+    return story(plan=plan, others={f"row M01/{item}": [deliver(item), finish]})

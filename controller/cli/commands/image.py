@@ -3,9 +3,9 @@
 from dataclasses import replace
 from pathlib import Path
 
-from ....install.credentials import credentials_for
 from ....install.environments import Environments
 from ....install.recipe import OUTDATED, BuildChoices, Recipe, is_outdated, tag_for
+from ....install.stacks import credentials_for
 from ....install.stacks.committed import Committed
 from ....receipts.settings import Saved, load_settings, save_settings
 from ....sandbox.engine import Engine
@@ -47,9 +47,7 @@ def show_recipe(screen: Screen, recipe: Recipe, project: Path) -> None:
                 screen.show(f"  For private indexes, this step alone gets your {', '.join(names)}")
         if part.build:
             screen.show("  Then, with no network:")
-            screen.show(
-                "\n".join(f"    {step}" for step in part.build if not step.startswith("export")), "dim", wrap=False
-            )
+            screen.show("\n".join(f"    {step}" for step in part.build), "dim", wrap=False)
 
 
 def install(repository: Repository, recipe: Recipe, engine_socket: str | None, screen: Screen) -> None:

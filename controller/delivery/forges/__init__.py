@@ -1,16 +1,36 @@
-"""Finds the forge behind an address. Each forge is one module, listed here."""
+"""Finds the forge behind an address. To add one, write a `Forge` in a module of its own and name it here."""
 
+import functools
 import re
 from collections.abc import Collection
+from dataclasses import dataclass
 from urllib.parse import urlsplit
 
 from ....errors import Exit, Stop
-from .forge import Forge, Place
+from ..users_git import without_credentials
+from .forge import Forge, ItemKind, Place
 from .gitea import Gitea
 from .github import GitHub
 
 FORGES: tuple[type[Forge], ...] = (GitHub, Gitea)
-ITEM = re.compile(r"(https?://\S+?/[^/\s]+/[^/\s]+)/(issues|pulls?|actions/runs)/(\d+)(?:[/?#]\S*)?")
+
+
+@dataclass(frozen=True)
+class Item:
+    """An issue, a pull request or a CI run."""
+
+    address: str
+    # The web address of its repository.
+    repository: str
+    kind: ItemKind
+    number: int
+
+
+def item_at(address: str) -> Item | None:
+    kinds = {path: kind for forge in FORGES for path, kind in forge.ITEM_PATHS.items()}
+    shape = rf"((https?://\S+?/[^/\s]+/[^/\s]+?)/({'|'.join(map(re.escape, kinds))})/(\d+))(?:[/?#]\S*)?"
+    found = re.fullmatch(shape, address.strip())
+    return Item(without_credentials(found[1]), found[2], kinds[found[3]], int(found[4])) if found else None
 
 
 def place_of(address: str) -> Place | None:
@@ -27,16 +47,25 @@ def place_of(address: str) -> Place | None:
     return Place("/".join([site, *filter(None, prefix)]), parts.hostname, f"{owner}/{name}")
 
 
+@functools.cache
+def _kind_at(place: Place) -> type[Forge]:
+    """Raises where none answers, so that only an answer is remembered."""
+    return next(kind for kind in FORGES if kind.serves(place))
+
+
 def find_forge(address: str, remotes: Collection[str]) -> Forge | None:
     """A token whose variable names no host goes only to the site of one of the project's `remotes`."""
     if not (place := place_of(address)):
         return None
     is_own = place.site in {own.site for own in map(place_of, remotes) if own}
-    return next((kind(place, is_own=is_own) for kind in FORGES if kind.serves(place)), None)
+    try:
+        return _kind_at(place)(place, is_own=is_own)
+    except StopIteration:
+        return None
 
 
 def require_forge(address: str) -> Forge:
     if forge := find_forge(address, [address]):
         return forge
     fix = "For another forge, push without `--pr`, and paste the text of `tabilet report --markdown`."
-    raise Stop(Exit.SETUP, f"Neither GitHub nor Gitea nor Forgejo answers for {address}.", fix)
+    raise Stop(Exit.SETUP, f"No known forge answers for {address}: {', '.join(kind.NAME for kind in FORGES)}.", fix)

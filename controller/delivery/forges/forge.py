@@ -1,4 +1,4 @@
-"""What GitHub's and Gitea's APIs have in common, which is nearly all that Tabilet needs."""
+"""What Tabilet needs of a forge, and the HTTP client that every forge uses."""
 
 import contextlib
 import itertools
@@ -8,13 +8,15 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
 from ....errors import Exit, Stop
-from ...text import clip, joined, one_line
+from ...text import one_line
 
 if TYPE_CHECKING:
     import httpx2
 
 Json = dict[str, Any]
 Verdict = Literal["passed", "skipped", "pending", "failed"]
+ItemKind = Literal["issue", "pull", "run"]
+PullState = Literal["open", "conflicting", "merged", "closed"]
 PAGE = 50
 MOST_PAGES = 200
 LOG_CHARS = 12_000
@@ -37,6 +39,16 @@ class ForgeCheck:
     job: int | None = None
 
 
+@dataclass(frozen=True)
+class Pull:
+    number: int
+    address: str
+    text: str
+    # Its head.
+    commit: str
+    state: PullState
+
+
 def answers(address: str, field: str) -> bool:
     """Asked with no token."""
     import httpx2  # slow to import, and most launches meet no forge
@@ -50,7 +62,11 @@ def answers(address: str, field: str) -> bool:
 
 
 class Forge(ABC):
+    NAME = ""
     TOKEN_ADVICE = ""
+    TOKEN_SCHEME = "Bearer"
+    # What stands between a repository's web address and an item's number.
+    ITEM_PATHS: dict[str, ItemKind] = {}
 
     def __init__(self, place: Place, *, is_own: bool) -> None:
         import httpx2
@@ -58,27 +74,57 @@ class Forge(ABC):
         self.place = place
         self._token = self.token(is_own=is_own)
         # The client drops the token on a redirect to another host.
-        headers = {"Authorization": f"token {self._token}"} if self._token else {}
-        self._client = httpx2.Client(
-            base_url=f"{self.api()}/repos/{place.repository}", headers=headers, timeout=60, follow_redirects=True
-        )
+        headers = {"Authorization": f"{self.TOKEN_SCHEME} {self._token}"} if self._token else {}
+        self._client = httpx2.Client(base_url=self.endpoint(), headers=headers, timeout=60, follow_redirects=True)
 
     @staticmethod
     @abstractmethod
     def serves(place: Place) -> bool: ...
 
     @abstractmethod
-    def api(self) -> str: ...
+    def endpoint(self) -> str:
+        """The repository's address in the API. Every request's path is below it."""
 
     @abstractmethod
-    def token(self, *, is_own: bool) -> str: ...
+    def token(self, *, is_own: bool) -> str:
+        """The user's, or "". `is_own` is true for the site of one of the project's remotes."""
+
+    @abstractmethod
+    def open_pull(self, branch: str) -> Pull | None:
+        """The open pull request from this branch of the repository itself, and not of a fork."""
+
+    @abstractmethod
+    def create_pull(self, branch: str, target: str, title: str, text: str) -> Pull: ...
+
+    @abstractmethod
+    def describe_pull(self, number: int, text: str) -> None: ...
+
+    @abstractmethod
+    def pull(self, number: int) -> Pull: ...
 
     @abstractmethod
     def merge(self, number: int, commit: str) -> None:
         """Only if the pull request's head is still this commit."""
 
     @abstractmethod
-    def review_comments(self, number: int) -> Iterator[Json]: ...
+    def checks(self, commit: str) -> list[ForgeCheck]: ...
+
+    @abstractmethod
+    def required_checks(self, branch: str) -> list[str]: ...
+
+    @abstractmethod
+    def reviews(self, number: int) -> dict[str, str]:
+        """Each reviewer's last word: "approved", "wants changes" or "dismissed"."""
+
+    @abstractmethod
+    def job_log(self, job: int) -> str:
+        """Its end, or "" where the forge will not give it."""
+
+    @abstractmethod
+    def discussion(self, number: int, *, is_pull: bool) -> str: ...
+
+    @abstractmethod
+    def failed_jobs(self, run: int) -> str: ...
 
     def require_token(self) -> None:
         if not self._token:
@@ -117,83 +163,3 @@ class Forge(ABC):
             if number > MOST_PAGES:
                 raise Stop(Exit.SETUP, f"{path} has more than {MOST_PAGES} pages.", "Look at it on the forge.")
             yield from (before := listed)
-
-    def open_pull(self, branch: str) -> Json | None:
-        def is_ours(head: Json) -> object:
-            return (
-                head["ref"] == branch
-                and (head.get("repo") or {}).get("full_name", "").lower() == self.place.repository.lower()
-            )
-
-        return next((pull for pull in self.open_pulls(branch) if is_ours(pull["head"])), None)
-
-    def create_pull(self, branch: str, target: str, title: str, text: str) -> Json:
-        return dict(self.send("POST", "/pulls", {"title": title, "body": text, "head": branch, "base": target}).json())
-
-    def describe_pull(self, number: int, text: str) -> None:
-        self.send("PATCH", f"/pulls/{number}", {"body": text})
-
-    def pull(self, number: int) -> Json:
-        return dict(self.get(f"/pulls/{number}"))
-
-    def open_pulls(self, branch: str) -> Iterator[Json]:
-        return self.pages("/pulls", state="open")
-
-    def checks(self, commit: str) -> list[ForgeCheck]:
-        verdicts: dict[str, Verdict] = {
-            "success": "passed",
-            "skipped": "skipped",
-            "failure": "failed",
-            "error": "failed",
-        }
-        latest = {
-            status["context"]: status
-            for status in sorted(self.pages(f"/commits/{commit}/statuses"), key=lambda status: status["id"])
-        }
-        return [
-            ForgeCheck(
-                name,
-                verdicts.get(status.get("state") or status["status"], "pending"),
-                joined(status.get("description") or "", status.get("target_url") or ""),
-            )
-            for name, status in latest.items()
-        ]
-
-    def required_checks(self, branch: str) -> list[str]:
-        found = self.get(f"/branches/{branch}")
-        on_github = ((found.get("protection") or {}).get("required_status_checks") or {}).get("contexts")
-        return list(on_github or (found.get("enable_status_check") and found.get("status_check_contexts")) or ())
-
-    def reviews(self, number: int) -> dict[str, str]:
-        """Each reviewer's last word."""
-        words = {
-            "APPROVED": "approved",
-            "CHANGES_REQUESTED": "wants changes",
-            "REQUEST_CHANGES": "wants changes",
-            "DISMISSED": "dismissed",
-        }
-        given = (review for review in self.pages(f"/pulls/{number}/reviews") if review.get("state") in words)
-        return {_author(review): "dismissed" if review.get("dismissed") else words[review["state"]] for review in given}
-
-    def job_log(self, job: int) -> str:
-        with contextlib.suppress(Stop):  # logs expire, and need more rights than statuses
-            return self.send("GET", f"/actions/jobs/{job}/logs").text[-LOG_CHARS:]
-        return ""
-
-    def discussion(self, number: int, *, is_pull: bool) -> str:
-        issue, said = self.get(f"/issues/{number}"), list(self.pages(f"/issues/{number}/comments"))
-        said += [*self.pages(f"/pulls/{number}/reviews"), *self.review_comments(number)] if is_pull else []
-        comments = (
-            f"{_author(one)}{' on ' + one['path'] if one.get('path') else ''} wrote:\n{clip(one['body'], 4000)}"
-            for one in said
-            if one.get("body")
-        )
-        return joined(f"# {issue['title']}", issue.get("body") or "", *comments)
-
-    def failed_jobs(self, run: int) -> str:
-        jobs = [job for job in self.pages(f"/actions/runs/{run}/jobs", "jobs") if job.get("conclusion") == "failure"]
-        return joined(*(f"# {job['name']} failed\n\n{self.job_log(job['id'])}" for job in jobs[:5])) or "No job failed."
-
-
-def _author(written: Json) -> str:
-    return str((written.get("user") or {}).get("login", "someone"))

@@ -3,10 +3,12 @@
 import os
 from collections.abc import Iterator
 
-from .forge import Forge, Json, Place, answers
+from .forge import Json, Place, answers
+from .hub import Hub
 
 
-class Gitea(Forge):
+class Gitea(Hub):
+    NAME = "Gitea, Forgejo"
     TOKEN_ADVICE = "Set GITEA_TOKEN or FORGEJO_TOKEN to a token that may write to the repository."
 
     @staticmethod

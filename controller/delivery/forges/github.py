@@ -6,7 +6,8 @@ import subprocess
 from collections.abc import Iterator
 
 from ...text import joined
-from .forge import Forge, ForgeCheck, Json, Place, Verdict, answers
+from .forge import ForgeCheck, Json, Place, Verdict, answers
+from .hub import Hub
 
 VERDICTS: dict[str, Verdict] = {
     "success": "passed",
@@ -19,7 +20,8 @@ def _is_hosted(place: Place) -> bool:
     return place.site == "https://github.com" or (place.site.startswith("https:") and place.host.endswith(".ghe.com"))
 
 
-class GitHub(Forge):
+class GitHub(Hub):
+    NAME = "GitHub"
     TOKEN_ADVICE = "Run `gh auth login`, or set GH_TOKEN (GH_ENTERPRISE_TOKEN for your own server)."
 
     @staticmethod

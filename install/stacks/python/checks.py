@@ -2,9 +2,9 @@
 
 import shlex
 
-from . import ci
-from .committed import Folder
-from .part import commands
+from .. import ci
+from ..committed import Folder
+from ..part import commands
 
 TEST_FILES = ("**/test*.py", "**/*_test.py", "**/conftest.py", "tests/**/*.py", "test/**/*.py")
 SETTINGS = ("pyproject.toml", "setup.cfg", "setup.py", "tox.ini", "Pipfile", "*requirements*.txt", "requirements/*.txt")

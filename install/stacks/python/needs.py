@@ -7,13 +7,13 @@ import re
 import shlex
 from collections.abc import Iterable
 
-from . import ci
-from .committed import Folder, dig
+from .. import ci
+from ..committed import Folder, dig
 
 FOR_TESTS = re.compile(r"(unit[-_]?)?test(s|ing)?")
 FOR_DEVELOPMENT = re.compile(r"dev(el|elop|elopment)?|local|ci")
 LISTS = ("*requirements*.txt", "*requirements*.in", "requirements/**", "test*/*requirements*.txt", "*constraints*.txt")
-SETTINGS = ("pyproject.toml", "setup.py", "setup.cfg", "Pipfile.lock", "uv.toml", "poetry.toml", "pdm.toml")
+PROJECT_FILES = ("pyproject.toml", "setup.py")
 ON_A_PATH = re.compile(r"(?m)^\s*(?:-e\s*|--editable[= ])?(\.[^\s\[#]*)")
 
 
@@ -117,7 +117,7 @@ class Needs:
     def packages(self) -> list[str]:
         """The folders whose code is the repository's own, and so is imported from the working copy."""
         folders = dict.fromkeys([*(["."] if self.is_package else []), *self._on_paths()])
-        return [name for name in folders if any(self.folder.has(f"{name}/{file}") for file in SETTINGS[:2])]
+        return [name for name in folders if any(self.folder.has(f"{name}/{file}") for file in PROJECT_FILES)]
 
     def covers(self, path: str) -> bool:
         """A folder with a project file of its own is another project, unless this one installs it."""
@@ -135,7 +135,7 @@ class Needs:
         declares = self.is_package or self.requirement_files or self.groups or dig(self.pyproject, "project")
         is_managed = self.folder.matching("*.lock", "Pipfile") or dig(self._tool, "poetry")
         return not (declares or is_managed) and bool(
-            self.folder.matching(*(f"*/{name}" for name in (*SETTINGS[:2], "requirements.txt")))
+            self.folder.matching(*(f"*/{name}" for name in (*PROJECT_FILES, "requirements.txt")))
         )
 
     def why_tree(self) -> str:
@@ -149,7 +149,9 @@ class Needs:
         listed = [str(spec) for system in systems for spec in dig(system, "requires") or default]
         return list(dict.fromkeys([*listed, "wheel", "editables"]))
 
-    def manifests(self, *locks: str) -> dict[str, bytes]:
+    def manifests(self, *of_managers: str) -> dict[str, bytes]:
         members = [self.folder.whole(f"{name}/pyproject.toml") for name in self.packages()]
         spaces = [f"{glob}/pyproject.toml" for glob in dig(self._tool, "uv", "workspace", "members")]
-        return self.folder.files(*SETTINGS, *LISTS, *locks, *spaces) | self.folder.tree.load(members)
+        return self.folder.files(*PROJECT_FILES, "setup.cfg", *LISTS, *of_managers, *spaces) | self.folder.tree.load(
+            members
+        )

@@ -4,60 +4,21 @@ import posixpath
 import re
 import shlex
 from collections.abc import Callable
-from dataclasses import dataclass
 
-from ...receipts.plan import Dependency
-from . import python_checks
-from .committed import Folder, dig
-from .part import DOWNLOADS, INSTALLED, Part, Stack
-from .python_needs import Needs
+from ....receipts.plan import Dependency
+from ..committed import Folder, dig
+from ..part import DOWNLOADS, INSTALLED, Part, Stack
+from . import checks
+from .indexes import credentials
+from .managers import MANAGERS, find_manager
+from .managers.manager import Manager
+from .needs import Needs
 
 VERSIONS = ("3.12", "3.13", "3.14", "3.11", "3.10", "3.9", "3.8")
 DEFAULT_BASE = f"python:{VERSIONS[0]}-slim"
 COMPILED = ("*.c", "*.cc", "*.cpp", "*.cxx", "*.h", "*.hpp", "*.pyx", "*.pxd", "*.pxi", "*.rs", "*.f90", "*.proto")
 BUILD_FILES = ("pyproject.toml", "setup.py", "setup.cfg", "*build.py", "*CMakeLists.txt", "*meson.build", "*Cargo.*")
 PIP = "uv pip install -q"
-
-
-@dataclass(frozen=True)
-class Manager:
-    name: str
-    lock: str
-    install: Callable[[Needs], str]
-    add: str
-    for_development: str
-
-
-def _uv_sync(needs: Needs) -> str:
-    chosen = needs.flags("--extra", needs.extras) + needs.flags("--group", needs.groups)
-    return f"uv sync -q --frozen --all-packages --no-install-local{chosen}"
-
-
-def _poetry_install(needs: Needs) -> str:
-    chosen = needs.flags("--extras", needs.extras) + needs.flags("--with", needs.poetry_groups)
-    return f"uvx -q poetry install -n --no-root --no-directory{chosen}"
-
-
-def _pdm_sync(needs: Needs) -> str:
-    # A lock file need not cover every group.
-    return f"uvx -q pdm sync --no-self{needs.flags('--group', needs.extras)} || uvx -q pdm sync --no-self"
-
-
-def _pipenv_sync(needs: Needs) -> str:
-    return "uvx -q pipenv " + ("sync --dev" if needs.folder.has("Pipfile.lock") else "install --dev --skip-lock")
-
-
-MANAGERS = (
-    Manager("uv", "uv.lock", _uv_sync, "uv add -q --no-sync", "--dev"),
-    Manager("Poetry", "poetry.lock", _poetry_install, "uvx -q poetry add -n --lock", "--group=dev"),
-    Manager("PDM", "pdm.lock", _pdm_sync, "uvx -q pdm add --no-sync", "--dev"),
-    Manager("Pipenv", "Pipfile", _pipenv_sync, "uvx -q pipenv upgrade", "--dev"),
-)
-
-
-def _manager(folder: Folder, needs: Needs) -> Manager | None:
-    unlocked = MANAGERS[1] if dig(needs.pyproject, "tool", "poetry", "dependencies") else None
-    return next((manager for manager in MANAGERS if folder.has(manager.lock)), unlocked)
 
 
 def _version(folder: Folder, needs: Needs) -> str:
@@ -107,18 +68,15 @@ def _adder(manager: Manager | None, needs: Needs) -> Callable[[Dependency], str]
 
 def read(folder: Folder) -> Part:
     needs = Needs(folder)
-    manager, venv = (
-        _manager(folder, needs),
-        f"{INSTALLED}/venv{re.sub(r'[^a-z0-9]+', '-', folder.path and f'/{folder.path}')}",
-    )
-    here = f"export VIRTUAL_ENV={venv} UV_PROJECT_ENVIRONMENT={venv} PATH={venv}/bin:$PATH"
+    manager = find_manager(needs)
+    venv = f"{INSTALLED}/venv{re.sub(r'[^a-z0-9]+', '-', folder.path and f'/{folder.path}')}"
     part = Part(
         "python",
         manager=manager.name if manager else "pip",
         folder=folder.path,
         base=f"python:{_version(folder, needs)}-slim",
-        has_tests=python_checks.has_tests(folder) and not needs.only_configures_tools(),
-        manifests=needs.manifests(*(known.lock for known in MANAGERS)),
+        has_tests=checks.has_tests(folder) and not needs.only_configures_tools(),
+        manifests=needs.manifests(*(name for known in MANAGERS for name in (known.lock, *known.project_files))),
         needs_tree="" if manager else needs.why_tree(),
         tools=["provide_uv"],
         covers=needs.covers,
@@ -126,21 +84,19 @@ def read(folder: Folder) -> Part:
             f"export UV_CACHE_DIR={DOWNLOADS}/uv UV_LINK_MODE=copy UV_COMPILE_BYTECODE=0",
             f"export POETRY_CACHE_DIR={DOWNLOADS}/poetry PDM_CACHE_DIR={DOWNLOADS}/pdm PIP_CACHE_DIR={DOWNLOADS}/pip",
             f"uv venv -q --no-project --allow-existing --python python3 {venv}",
-            here,
         ],
+        prelude=[f"export VIRTUAL_ENV={venv} UV_PROJECT_ENVIRONMENT={venv} PATH={venv}/bin:$PATH"],
         environment={"VIRTUAL_ENV": venv, "UV_PROJECT_ENVIRONMENT": venv, "UV_PYTHON_DOWNLOADS": "never"},
         programs=[f"{venv}/bin"],
-        checks=python_checks.checks(folder, f"{venv}/bin/" if folder.path else ""),
+        checks=checks.checks(folder, f"{venv}/bin/" if folder.path else ""),
         add=_adder(manager, needs),
     )
     part.fetch += [manager.install(needs)] if manager else _unlocked_install(needs)
     part.fetch += [
-        f"uv pip show -q {name} >/dev/null || {PIP} {shlex.quote(spec)}"
-        for name, spec in python_checks.tools(folder).items()
+        f"uv pip show -q {name} >/dev/null || {PIP} {shlex.quote(spec)}" for name, spec in checks.tools(folder).items()
     ]
     if packages := needs.packages():
         _install_packages(part, folder, needs, packages, venv)
-        part.build.insert(0, here)
     return part
 
 
@@ -163,4 +119,5 @@ STACK = Stack(
     "python",
     ("pyproject.toml", "setup.py", "setup.cfg", "Pipfile", "requirements*.txt", "*-requirements.txt"),
     read,
+    credentials,
 )
