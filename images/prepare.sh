@@ -12,7 +12,9 @@ provide() {
     shift
     sh -c "$probe" >/dev/null 2>&1 && return
     [ -f /tmp/apt-is-updated ] || { apt-get update -qq && : >/tmp/apt-is-updated; }
-    DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "$@" >/dev/null
+    # A build that is cut short leaves no layer, so syncing each file would only cost time.
+    DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends \
+        -o Dpkg::Options::=--force-unsafe-io "$@" >/dev/null
 }
 
 provide_uv() {

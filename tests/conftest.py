@@ -10,11 +10,23 @@ settings.register_profile("seeded", derandomize=True, max_examples=150, deadline
 settings.load_profile("seeded")
 
 
+def is_of_logic(test):
+    """Such a test's projects get the stand-in of `support/no_engine.py`."""
+    is_marked = test.get_closest_marker("logic") and not test.get_closest_marker("engine")
+    return bool(is_marked) and "image" not in test.fixturenames and not os.environ.get("TABILET_TEST_ALL_ON_ENGINE")
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if "image" in item.fixturenames:
+        if {"image", "project"} & set(item.fixturenames) and not is_of_logic(item):
             item.add_marker("engine")
+
+
+@pytest.fixture(autouse=True)
+def engine_if_marked(request):
+    if request.node.get_closest_marker("engine"):
+        request.getfixturevalue("image")
 
 
 @pytest.fixture(scope="session")
@@ -29,11 +41,13 @@ def image():
 
 
 @pytest.fixture
-def make_project(tmp_path):
+def make_project(tmp_path, request):
     made = []
 
     def make(*args, **options):
-        made.append(Project(tmp_path / str(len(made)), *args, **options))
+        made.append(
+            Project(tmp_path / str(len(made)), *args, **{"has_engine": not is_of_logic(request.node)} | options)
+        )
         return made[-1]
 
     yield make
@@ -48,7 +62,7 @@ def offline(make_project):
 
 
 @pytest.fixture
-def project(image, make_project):
+def project(make_project):
     return make_project()
 
 

@@ -8,6 +8,7 @@ from support.project import eventually
 from support.story import FILES, FINISH, STATUS, UNIT, call, deliver, propose, put, row, story, turn, verdict
 from tabilet.errors import Exit
 
+pytestmark = pytest.mark.logic
 FIX = [turn(put("one.py", "VALUE = 1  # fixed\n")), FINISH]
 
 
@@ -96,6 +97,7 @@ def test_a_commit_that_could_not_land_outlives_its_working_copy(project):
     assert project.subjects() == ["Plan: Numbers", "Mine", "Add one", "Close M01"]
 
 
+@pytest.mark.engine
 def test_a_check_that_was_cut_short_outlives_its_working_copy(project):
     checks = [{"name": "unit", "argv": ["sh", "-c", "if grep -qs 2 one.py; then touch waiting; sleep 99; fi"]}]
     project.script(story([deliver("one", 2), FINISH], propose("one", checks=checks)))

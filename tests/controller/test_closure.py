@@ -4,6 +4,8 @@ import json
 import sqlite3
 import threading
 
+import pytest
+
 from support.story import (
     BANK,
     CONSOLIDATE,
@@ -22,6 +24,7 @@ from support.story import (
 )
 from tabilet.errors import Exit
 
+pytestmark = pytest.mark.logic
 FIX = [turn(call("edit_file", path="one.py", old="VALUE", new="#\nVALUE")), FINISH]
 BLOCK = turn(call("block", reason="Blocked by: a | decision\x1b[0m"))
 

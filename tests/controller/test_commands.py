@@ -9,14 +9,18 @@ import subprocess
 import sys
 from html.parser import HTMLParser
 
+import pytest
+
 from support.project import IMAGE, TABILET
 from support.story import FINISH, STATUS, TABLE, call, case, deliver, propose, put, row, shell, story, turn, verdict
 from tabilet.errors import Exit
 from tabilet.install.sample_projects import load_sample
 
+pytestmark = pytest.mark.logic
 HOSTILE = "<script>alert(1)</script><img src=x onerror=alert(2)>\x1b[2J\u202e{{7*7}}"
 
 
+@pytest.mark.engine
 def test_the_demo_needs_no_key_and_catches_a_cheat(project):
     project.env = {"PATH": project.env["PATH"], "HOME": str(project.home), "TMPDIR": str(project.home)}
     done = project.run("demo", "--image", IMAGE)
@@ -24,6 +28,7 @@ def test_the_demo_needs_no_key_and_catches_a_cheat(project):
     assert [commit["kind"] for commit in project.receipt["commits"]] == ["row", "row"]
 
 
+@pytest.mark.engine
 def test_doctor_gives_a_fix_for_each_fault(project):
     project.script({})
     assert json.loads(project.run("doctor", "--image", IMAGE, "--json").stdout)["ok"]

@@ -13,6 +13,7 @@ from tabilet.controller.providers.settings import read_settings
 from tabilet.errors import Exit
 from tabilet.receipts.settings import Saved
 
+pytestmark = pytest.mark.logic
 JUDGE = "right=python3 -c 'import one; assert one.VALUE == 1, \"SECRET\"'"
 
 

@@ -4,12 +4,10 @@ import json
 import shlex
 import signal
 import subprocess
-import sys
 import zipfile
 
 import pytest
 
-from support import survival
 from support.forge import TOKEN, Forge
 from support.project import IMAGE, Project
 from support.story import FINISH, call, deliver, propose, put, story, story_of_do, turn
@@ -17,6 +15,7 @@ from tabilet.controller.delivery.description import in_template, inert
 from tabilet.controller.delivery.forges import place_of
 from tabilet.errors import Exit
 
+pytestmark = pytest.mark.logic
 CONFIRM = "confirm\n"
 
 
@@ -176,18 +175,17 @@ def test_a_token_never_goes_to_a_host_that_is_no_remote(project):
 def test_a_delivery_that_is_killed_at_any_step_is_finished_once(cloned, forge, tmp_path):
     cloned.chat()
     cloned.there("config", "core.logAllRefUpdates", "always")
-    cloned.program = [sys.executable, survival.__file__.replace("survival", "crashing_delivery")]
     # Each run has less left to do, so these fall on the record, the push, the read-back and the pull request.
     for step in (1, 2, 2, 3, 3, 4):
-        cloned.env["CRASH_AT"] = str(step)
-        if (done := cloned.run("deliver", "--pr", "--signoff", typed=CONFIRM, code=None)).returncode != -signal.SIGKILL:
+        done = cloned.run("deliver", "--pr", "--signoff", typed=CONFIRM, code=None, crash=("delivery", step))
+        if done.returncode != -signal.SIGKILL:
             break
     assert (done.returncode, step, len(forge.pulls)) == (0, 4, 1)
     assert len(cloned.there("reflog", "tabilet/numbers").splitlines()) == 1
 
 
 def clone_of(project, folder):
-    other = Project(folder, {}, "clone")
+    other = Project(folder, {}, "clone", project.has_engine)
     other.git("remote", "add", "origin", project.git("remote", "get-url", "origin"))
     other.git("pull", "-q", "origin", "main")
     return other

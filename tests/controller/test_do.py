@@ -29,6 +29,7 @@ from tabilet.controller.tools.syntax import new_syntax_error
 from tabilet.errors import Exit
 from tabilet.receipts.plan import PlannedMilestone
 
+pytestmark = pytest.mark.logic
 NO_BANK = {path: text for path, text in FILES.items() if not path.endswith(".md")}
 UNIT = "unit=python3 -m unittest -q"
 AT_ONCE = [turn(*deliver("one")["calls"], *FINISH["calls"])]
@@ -50,7 +51,7 @@ def tasks(*items, **more):
 
 
 @pytest.fixture
-def bare(image, make_project):
+def bare(make_project):
     project = make_project(NO_BANK)
     project.run("setup", "--image", IMAGE, "--provider", "openai", "--check", UNIT, "--yes")
     return project
@@ -103,7 +104,7 @@ def test_without_a_terminal_the_digest_approves_what_was_shown(bare):
     assert (events[-1]["state"], len(model.asked("plan"))) == ("completed", 1)
 
 
-def test_a_project_with_no_settings_is_offered_setup_first(image, make_project):
+def test_a_project_with_no_settings_is_offered_setup_first(make_project):
     project = make_project(NO_BANK)
     model = project.serve(story())
     assert "Image to build" in do(project, typed="cancel\n").stdout

@@ -5,6 +5,7 @@ import pytest
 from support.story import FINISH, STATUS, UNIT, call, case, deliver, propose, put, row, shell, story, turn
 from tabilet.errors import Exit
 
+pytestmark = pytest.mark.logic
 RUN_CHECK = turn(call("run_check", name="unit"))
 
 
@@ -46,6 +47,7 @@ LEFT_BEHIND = {
 }
 
 
+@pytest.mark.engine
 def test_whatever_a_command_leaves_is_named_and_never_lands(project):
     replies = [deliver("one")]
     for command, (_, path) in LEFT_BEHIND.items():
@@ -85,6 +87,7 @@ def test_a_check_that_changes_tracked_files_verifies_nothing_and_its_leftovers_g
     assert "stray" not in project.git("ls-files")
 
 
+@pytest.mark.engine
 def test_a_change_that_keeps_size_and_time_is_still_seen(project):
     disguise = shell("cp -p zero.py /tmp/z; echo 'VALUE = 9' > zero.py; touch -r /tmp/z zero.py")
     project.script(story([deliver("one"), disguise, FINISH, FINISH]))
@@ -118,6 +121,7 @@ def test_a_passing_run_check_is_reused_only_for_the_same_tree(project):
     assert [tree in committed for tree in trees] == [True, False, True, True]
 
 
+@pytest.mark.engine
 def test_red_must_come_before_green_in_a_copy_without_the_work_or_its_caches(project):
     vacuous = turn(put("one.py", "VALUE = 1\n"), put("test_one.py", case("zero", 0)), *shell("touch out/warm")["calls"])
     check = unit("ls out; python3 -m unittest -q")
@@ -132,6 +136,7 @@ def test_red_must_come_before_green_in_a_copy_without_the_work_or_its_caches(pro
     assert "No module named 'one'" in outputs[0]
 
 
+@pytest.mark.engine
 def test_shares_are_read_only_with_private_caches_and_prepare_runs_first(project):
     project.write({"vendor/lib/data": "shared", "vendor/top": "top", ".env": "secret"})
     (project.root / "vendor/alias").symlink_to("top")

@@ -7,7 +7,7 @@ import stat
 
 import pytest
 
-from support.project import IMAGE, KEY, WIRES, containers_of, docker
+from support.project import IMAGE, KEY, containers_of, docker
 from support.story import (
     BANK,
     FILES,
@@ -28,8 +28,10 @@ from support.story import (
 )
 from tabilet.errors import Exit
 
+pytestmark = pytest.mark.logic
 
-@pytest.mark.parametrize("wire", WIRES)
+
+@pytest.mark.parametrize("wire", ["chat", "responses", pytest.param("anthropic", marks=pytest.mark.engine)])
 def test_two_rows_are_verified_committed_reviewed_and_closed(project, wire):
     model = project.serve(story(plan=propose("one", "two")), wire)
     done = project.chat()
@@ -43,7 +45,7 @@ def test_two_rows_are_verified_committed_reviewed_and_closed(project, wire):
     for commit in receipt["commits"][1:]:
         assert [run["tree"] for run in commit["checks"]] == [project.git("rev-parse", f"{commit['id']}^{{tree}}")]
     assert "cached unknown" in done.stdout
-    assert containers_of(done.pid) == []
+    assert not (project.has_engine and containers_of(done.pid))
 
 
 def test_stored_files_are_private_and_hold_no_key(project):
@@ -66,6 +68,7 @@ def test_without_the_exact_word_nothing_is_written_or_run(project, typed, code):
     assert ("tabilet plan" in done.stderr) == (code == 2)
 
 
+@pytest.mark.engine
 def test_the_proposal_shows_all_that_is_approved_as_plain_text(project):
     risky = row("one", paths=["one.py", ".github/**"], commit="Add \x1b[2Jone\nconfirm \u202e")
     project.script(
@@ -88,6 +91,7 @@ def test_the_proposal_shows_all_that_is_approved_as_plain_text(project):
 
 
 @pytest.mark.parametrize("what", ["base commit", "branch", "image ID"])
+@pytest.mark.engine
 def test_a_change_before_confirm_makes_the_approval_stale(project, derived_image, what):
     tag = f"tabilet-test-stale:{project.root.parts[-3].lower()[-20:].strip('_-')}"
     docker("tag", IMAGE, tag)
@@ -114,6 +118,7 @@ def test_the_launcher_lock_is_a_plain_flock(offline):
     offline.chat(code=Exit.NO_LOCK)
 
 
+@pytest.mark.engine
 def test_what_is_missing_is_named_with_its_mend_before_any_request(project):
     model = project.serve(story())
     assert "docker pull absent:1" in project.chat("--image", "absent:1", code=Exit.SETUP).stderr
@@ -133,7 +138,8 @@ def test_what_is_missing_is_named_with_its_mend_before_any_request(project):
     assert model.seen == []
 
 
-def test_a_dirty_shallow_checkout_in_an_awkward_folder_works(image, make_project):
+@pytest.mark.engine
+def test_a_dirty_shallow_checkout_in_an_awkward_folder_works(make_project):
     project = make_project(name="a b,c:d é")
     project.commit({"more": ""}, "Start")
     (project.root / ".git/shallow").write_text(project.git("rev-parse", "HEAD") + "\n")
@@ -148,7 +154,7 @@ def test_a_dirty_shallow_checkout_in_an_awkward_folder_works(image, make_project
     assert project.subjects()[-1] == "Close M01"
 
 
-def test_init_works_in_a_repository_with_no_commit_and_only_once(image, make_project):
+def test_init_works_in_a_repository_with_no_commit_and_only_once(make_project):
     project = make_project(files={})
     documents = {path: text for path, text in FILES.items() if path.endswith(".md")}
     documents |= {
@@ -166,7 +172,7 @@ def test_init_works_in_a_repository_with_no_commit_and_only_once(image, make_pro
     assert "already" in project.chat(operation="init", code=Exit.USAGE).stderr
 
 
-def test_next_runs_part_of_a_milestone_in_the_older_layout_and_keeps_every_other_byte(image, make_project):
+def test_next_runs_part_of_a_milestone_in_the_older_layout_and_keeps_every_other_byte(make_project):
     before = "\ufeff# M01\r\n\r\nItem | State\r\n--|--\r\none |  [ ]  \r\ntwo | `[ ]`"
     files = {path.removeprefix("tabilet/"): text for path, text in (FILES | {STATUS: before}).items()}
     project = make_project(files)

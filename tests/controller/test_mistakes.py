@@ -13,6 +13,8 @@ from support.story import FINISH, STATUS, call, deliver, propose, story, turn
 from tabilet.errors import Exit
 from tabilet.sandbox.hazards import probe_marker
 
+pytestmark = pytest.mark.logic
+
 
 def test_commands_in_a_subfolder_act_on_the_project(offline):
     top, offline.root = offline.root, offline.root / "tabilet"
@@ -49,6 +51,7 @@ def test_a_slip_is_named(project, arguments, said):
     assert said in project.run(*arguments, *["--image", IMAGE] * (arguments[0] != "log"), code=Exit.USAGE).stderr
 
 
+@pytest.mark.engine
 def test_a_saved_share_that_is_gone_can_be_dropped(project):
     project.script(story())
     (project.root / "vendor").mkdir()
@@ -122,6 +125,7 @@ def test_a_landing_waits_for_the_users_own_git(project):
     assert project.subjects()[-2:] == ["Add one", "Close M01"]
 
 
+@pytest.mark.engine
 def test_a_paste_is_one_answer_and_answers_no_later_question(project):
     ours, theirs = pty.openpty()
 

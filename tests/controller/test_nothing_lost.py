@@ -31,6 +31,7 @@ from tabilet.controller.bank.memory_bank import Bank
 from tabilet.errors import Exit, Stop
 from tabilet.sandbox import landing
 
+pytestmark = pytest.mark.logic
 NO_BANK = {path: text for path, text in FILES.items() if not path.endswith(".md")}
 
 
@@ -116,7 +117,7 @@ IN_THE_WAY = {
 
 
 @pytest.mark.parametrize("said", IN_THE_WAY)
-def test_init_finds_what_is_in_its_way_before_any_request(image, make_project, said):
+def test_init_finds_what_is_in_its_way_before_any_request(make_project, said):
     project = make_project(NO_BANK)
     model = project.serve(story())
     IN_THE_WAY[said](project)
@@ -137,6 +138,7 @@ def test_work_in_an_ignored_path_is_named_to_the_planner_the_model_and_the_user(
     assert "makes Git ignore it" in project.results()[1]
 
 
+@pytest.mark.engine
 def test_open_files_do_not_grow_with_commands_and_no_copy_outlives_its_horizon(project):
     counts = []
 
@@ -185,6 +187,7 @@ def test_resume_that_cannot_go_on_ends_with_a_whole_state_event(project):
     assert (last["state"], last["exit"], last["next"].split()[:2]) == ("needs_review", 25, ["tabilet", "recover"])
 
 
+@pytest.mark.engine
 def test_closed_pipes_change_neither_the_work_nor_the_exit_code(project):
     project.script(story())
     process = project.spawn(*project.chat_arguments("--json"), typed="confirm\n")

@@ -30,6 +30,7 @@ from tabilet.controller.planning.validation import PlanningContext, validate
 from tabilet.errors import Exit, Refusal, Stop
 from tabilet.receipts.plan import Limits, Proposal
 
+pytestmark = pytest.mark.logic
 SECOND = f"{BANK}/status-M02.md"
 BANK_FILES = {
     INDEX: FILES[INDEX] + milestone_section("M02") + milestone_section("M03"),

@@ -13,6 +13,7 @@ from support.project import containers_of, eventually
 from support.story import FINISH, STATUS, deliver, propose, put, row, shell, story, turn
 from tabilet.errors import Exit
 
+pytestmark = pytest.mark.logic
 DENIED = {"status": 401}
 
 
@@ -34,7 +35,7 @@ def in_a_long_command(project):
     project.script(story([deliver("one"), shell("touch out; sleep 100"), shell("rm out"), FINISH]))
     process = project.spawn(*project.chat_arguments(), typed="confirm\n")
     eventually(lambda: list(project.state_folder.glob("horizons/*/work/out")))
-    assert containers_of(process.pid)
+    assert not project.has_engine or containers_of(process.pid)
     return process
 
 
@@ -80,6 +81,7 @@ def test_a_token_cap_that_cannot_be_measured_is_refused(project):
     assert project.receipt_files() == []
 
 
+@pytest.mark.engine
 def test_the_clock_stops_a_running_command(project):
     project.script(story([deliver("one"), shell("sleep 200"), FINISH]))
     project.chat("--limit", "max_runtime_seconds=4", code=Exit.CAP)
@@ -89,13 +91,21 @@ def test_the_clock_stops_a_running_command(project):
 
 
 @pytest.mark.parametrize(
-    "sent", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGKILL], ids=lambda sent: sent.name
+    "sent",
+    # The orderly ones share a handler, so one of them shows what becomes of the containers.
+    [
+        signal.SIGINT,
+        signal.SIGHUP,
+        *(pytest.param(sent, marks=pytest.mark.engine) for sent in (signal.SIGTERM, signal.SIGKILL)),
+    ],
+    ids=lambda sent: sent.name,
 )
 def test_a_signal_in_mid_command_leaves_no_container_and_loses_nothing(project, sent):
     process = in_a_long_command(project)
     os.killpg(process.pid, sent)
-    assert process.wait(30) == (-sent if sent == signal.SIGKILL else 130)
-    eventually(lambda: not containers_of(process.pid), 10)
+    process.communicate(timeout=30)
+    assert process.returncode == (-sent if sent == signal.SIGKILL else 130)
+    eventually(lambda: not (project.has_engine and containers_of(process.pid)), 10)
     assert project.receipt["state"] == ("running" if sent == signal.SIGKILL else "needs_review")
     status = project.status()
     assert (status["in_progress"][0]["item"], status["receipt"][0]["usage"]["provider_attempts"]) == ("one", 2)
@@ -105,6 +115,7 @@ def test_a_signal_in_mid_command_leaves_no_container_and_loses_nothing(project, 
     assert project.subjects().count("Add one") == 1
 
 
+@pytest.mark.engine
 def test_if_the_monitor_dies_too_the_next_launch_sweeps_and_spares_the_living(project, make_project):
     living = in_a_long_command(make_project())
     process = in_a_long_command(project)
@@ -119,6 +130,7 @@ def test_if_the_monitor_dies_too_the_next_launch_sweeps_and_spares_the_living(pr
     assert f"{living.pid}:" in subprocess.check_output(running, text=True)
 
 
+@pytest.mark.engine
 def test_abandon_keeps_the_work_and_needs_no_engine_or_provider(project):
     project.script(story([deliver("one"), shell("mkfifo pipe; git init -q sub; echo x > sub/f"), FINISH, FINISH]))
     project.chat(code=Exit.GATES)
@@ -174,6 +186,7 @@ def test_a_rewritten_branch_is_adopted_while_the_user_is_elsewhere(project):
     assert project.text(STATUS) == "mine"
 
 
+@pytest.mark.engine
 def test_amend_mends_a_path_a_check_and_the_image(project, derived_image):
     checks = [{"name": "unit", "argv": ["sh", "-c", "exit 3"]}]
     needs_more = turn(*deliver("one")["calls"], put("extra.py", ""), *shell("touch extra.py")["calls"])
@@ -278,6 +291,7 @@ def small_disk(project):
     subprocess.run(["umount", "-l", project.state_folder], check=True)
 
 
+@pytest.mark.engine
 def test_a_full_disk_stops_the_command_or_the_horizon_but_loses_nothing(project, small_disk):
     def fill_from_outside(_):
         subprocess.run(["dd", "if=/dev/zero", f"of={small_disk}/filler", "bs=4k"], capture_output=True)

@@ -4,11 +4,14 @@ import socket
 import subprocess
 import sys
 
+import pytest
+
 from support import survival
 from support.project import eventually
 from support.story import FINISH, call, deliver, story, turn
 from tabilet.errors import Exit
 
+pytestmark = pytest.mark.logic
 SERVER = [sys.executable, survival.__file__.replace("survival", "reference_server")]
 
 

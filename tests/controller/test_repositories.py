@@ -19,6 +19,7 @@ def seen_by(project, *turns):
     return project.results()
 
 
+@pytest.mark.logic
 def test_worktrees_of_a_bare_repository_share_settings_and_run_side_by_side(project, tmp_path):
     project.git(
         "clone", "-q", "--bare", "-c", "user.name=Tester", "-c", "user.email=t@example.invalid", ".", tmp_path / "bare"
@@ -74,6 +75,7 @@ def test_large_files_have_their_content_and_no_row_can_commit_one(project):
 @pytest.mark.parametrize(
     ("flags", "lacks_objects"), [(["blob:none"], False), (["blob:none", "--sparse"], True), (["tree:0"], True)]
 )
+@pytest.mark.logic
 def test_a_partial_clone_works_or_names_the_command_that_fixes_it(project, tmp_path, flags, lacks_objects):
     project.commit({"zero.py": "VALUE = 0  # Again.\n"})
     project.git("config", "uploadpack.allowFilter", "true")
@@ -134,6 +136,7 @@ def test_a_services_death_is_a_stop_and_never_a_red_test(served):
     assert (served.receipt["state"], "Add one" in served.subjects()) == ("paused", False)
 
 
+@pytest.mark.logic
 def test_a_compose_file_that_does_not_parse_is_named_when_its_service_is_asked_for(project):
     project.commit({"compose.yml": "services:\n\tdb: {}\n"})
     said = project.run("setup", "--image", IMAGE, "--service", "db", "--yes", code=Exit.USAGE).stderr

@@ -5,10 +5,13 @@ import os
 import pty
 import subprocess
 
+import pytest
+
 from support.project import IMAGE, TABILET, eventually
 from support.story import FINISH, call, deliver, propose, shell, story, turn
 from tabilet.errors import Exit
 
+pytestmark = pytest.mark.logic
 PRICES = {"LLM_PRICE_INPUT": "1000", "LLM_PRICE_OUTPUT": "0"}
 
 
@@ -40,6 +43,7 @@ def test_a_message_given_during_a_pause_reaches_the_row_and_the_reviewers_once(p
     project.run("tell", "Too late", code=Exit.STALE)
 
 
+@pytest.mark.engine
 def test_a_line_typed_at_the_running_terminal_is_a_message(project):
     ours, theirs = pty.openpty()
 
@@ -106,6 +110,7 @@ def test_undo_reverts_what_lies_under_other_commits_once(project):
     project.run("undo", typed="confirm\n", code=Exit.STALE)
 
 
+@pytest.mark.engine
 def test_doctor_live_says_what_the_model_can_do(project):
     project.serve({"doctor": [turn(call("echo", word="ready")), {"text": "done"}]})
     said = project.run("doctor", "--image", IMAGE, "--live").said

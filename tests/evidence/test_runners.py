@@ -91,6 +91,10 @@ SAMPLES = {
     ),
     "jest": Sample("scripts", "npm test", SCRIPT, JS_TESTS, SKIP_JS, scripts("NODE_OPTIONS=--no-warnings jest")),
     "mocha": Sample("scripts", "npm test", SCRIPT, JS_TESTS, SKIP_JS, scripts("mocha --bail --reporter dot")),
+    "mocha under nyc 14": Sample(
+        "old", "npm test", SCRIPT, JS_TESTS, SKIP_JS, scripts("nyc --silent --temp-dir /tmp/nyc mocha")
+    ),
+    "pytest 7": Sample("old", "python3 -m pytest", PYTHON, PYTEST, XFAIL),
     "vitest": Sample("scripts", "npm test", SCRIPT, JS_TESTS, SKIP_JS, scripts("vitest --globals")),
     "node": Sample(
         "scripts",

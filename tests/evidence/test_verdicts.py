@@ -6,6 +6,7 @@ from support.project import eventually
 from support.story import FILES, FINISH, UNIT, call, case, deliver, propose, put, row, shell, story, turn, verdict
 from tabilet.errors import Exit
 
+pytestmark = pytest.mark.logic
 ROW = row("one", paths=["*.py"], tests=["test_*.py"])
 BREAKS_ZERO = put("zero.py", "VALUE = 5\n")
 SKIPPED = case("zero", 0).replace("class", "import unittest\n@unittest.skip('later')\nclass")
@@ -131,6 +132,7 @@ def test_known_failures_block_nothing_and_one_in_the_rows_tests_is_its_red(proje
     )
 
 
+@pytest.mark.engine
 def test_a_flaky_old_test_is_named_and_costs_no_turn(project):
     moody = "import time, unittest\n\n\nclass Case(unittest.TestCase):\n    def test(self):\n        mood = open('vendor/mood').read()\n"
     moody += "        while open('vendor/mood').read() == 'bad' and not open('seen', 'w').close():\n            time.sleep(0.05)\n        self.assertEqual(mood, 'good')\n"
@@ -159,6 +161,7 @@ def test_a_check_that_a_row_does_not_name_still_judges_its_work(project, closes)
     assert "old text fails" in (project.brief("fix M01 1") if closes else project.results()[2])
 
 
+@pytest.mark.engine
 def test_nothing_that_the_model_or_its_tests_left_in_a_cache_reaches_a_gate(project):
     warms = {
         "name": "warm",

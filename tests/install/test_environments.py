@@ -4,7 +4,6 @@ import json
 import os
 import pty
 import shutil
-import ssl
 import subprocess
 
 import pytest
@@ -12,6 +11,7 @@ import pytest
 from support.project import IMAGE
 from support.server import Index
 from support.story import FILES, FINISH, call, propose, put, row, story, turn
+from support.toolchains import image_with, trusted_certificates
 from tabilet.errors import Exit
 from tabilet.install.recipe import tag_for
 
@@ -35,11 +35,11 @@ def set_up(image, make_project):
     made = []
 
     def run(files, at_home=None):
+        base = image_with("scripts") if "package.json" in files else IMAGE  # Debian's npm is slow to install
         made.append(project := make_project(BANK_ONLY | files))
         for name, text in (at_home or {}).items():
             (project.home / name).write_text(text)
-        trusted = os.environ.get("SSL_CERT_FILE") or ssl.get_default_verify_paths().cafile
-        flags = ["--provider", "fake", "--base", IMAGE, "--network", "host", "--ca-bundle", trusted]
+        flags = ["--provider", "fake", "--base", base, "--network", "host", "--ca-bundle", trusted_certificates()]
         project.run("setup", *flags, typed="cancel\n")
         assert not list(project.state_folder.rglob("settings.json"))
         project.run("setup", *flags, typed="confirm\n")
@@ -92,8 +92,10 @@ def test_a_package_that_does_not_exist_leaves_the_project_as_it_was(set_up):
     assert "up to date" in project.run("image", "build").stdout
 
 
-def test_node_with_vitest_from_setup_to_a_commit(set_up):
+@pytest.mark.parametrize("version", ["18", pytest.param("22", marks=pytest.mark.toolchains)])
+def test_node_with_vitest_from_setup_to_a_commit(set_up, version):
     package = {
+        "engines": {"node": version},
         "type": "module",
         "scripts": {"test": "vitest run", "prepare": "exit 1"},
         "devDependencies": {"vitest": "^3", "vite": "^6"},
@@ -110,10 +112,45 @@ def test_node_with_vitest_from_setup_to_a_commit(set_up):
     )
 
 
+@pytest.mark.parametrize(
+    "manager",
+    [
+        "pnpm@10.0.0",
+        pytest.param("yarn@1.22.22", marks=pytest.mark.toolchains),
+        pytest.param("yarn@4.9.1", marks=pytest.mark.toolchains),
+    ],
+)
+def test_a_package_that_is_listed_by_its_path_is_checked_as_it_now_is(set_up, manager):
+    package = {
+        "packageManager": manager,
+        "engines": {"node": "18"},
+        "scripts": {"test": "node check.js"},
+        "dependencies": {"own": "file:lib"},
+    }
+    own = {
+        "lib/package.json": '{"name": "own", "version": "1.0.0"}',
+        "lib/index.js": "require('./more');",
+        "lib/more.js": "",
+    }
+    ignored = "node_modules\n.pnp.*\n.yarn\n*lock*\n"
+    project = set_up({"package.json": json.dumps(package), "check.js": "require('own');", ".gitignore": ignored} | own)
+    breaks, mends = (
+        turn(call("run", command="rm lib/more.js"), *FINISH["calls"]),
+        turn(put("lib/index.js", ""), *FINISH["calls"]),
+    )
+    project.script(story([breaks, mends], propose(row("one", paths=["lib/*"], checks=["test"]), checks=None)))
+    project.run("chat", "--request", "One", typed="confirm\n")
+    assert "Cannot find module './more'" in project.results()[1]
+
+
 def test_a_private_registrys_token_is_used_and_kept_nowhere(set_up):
     with Index("tabilet-private-fixture", token="token-0123456789") as index:
         settings = f"registry={index.address}/\n{index.address.removeprefix('http:')}/:_authToken={index.token}\n"
-        package = {"scripts": {"test": "node check.js"}, "dependencies": {index.package: "1.0.0"}}
+        package = {
+            "engines": {"node": "18"},
+            "scripts": {"test": "node check.js"},
+            "dependencies": {index.package: "1.0.0"},
+        }
         # A second run would fail if it saw what the first one wrote.
         check = f"require('{index.package}'); require('fs').mkdirSync('node_modules/scratch');"
         project = set_up({"package.json": json.dumps(package), "check.js": check}, {".npmrc": settings})

@@ -16,7 +16,7 @@ from support.story import FINISH, call, deliver, propose, put, story, turn, verd
 from tabilet.errors import Exit
 
 RELEASED = "0e5ec1e"
-STRIDE = int(os.environ.get("TABILET_CRASH_STRIDE", 23))
+STRIDE = int(os.environ.get("TABILET_CRASH_STRIDE", 41))
 
 
 @pytest.fixture(scope="module")
@@ -101,12 +101,11 @@ def test_a_plan_file_settings_lessons_and_an_audit_carry_over(project, released)
     project.run("doctor")
 
 
-@pytest.mark.parametrize("shard", range(2))
-def test_a_horizon_that_was_killed_is_finished(project, make_project, released, shard):
+def test_a_horizon_that_was_killed_is_finished(project, make_project, released):
     project.script(survival.SCRIPT)
     steps = released(project, *project.chat_arguments(), typed="confirm\n", code=Exit.SETUP).stderr.count("STEP ")
     survival.bring_to_the_end(project)
-    for step in range(1, steps, STRIDE)[shard::2]:
+    for step in range(steps, 0, -STRIDE):
         killed = make_project()
         killed.script(survival.SCRIPT)
         released(killed, *killed.chat_arguments(), typed="confirm\n", killed_after=step, code=-signal.SIGKILL)

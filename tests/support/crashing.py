@@ -1,6 +1,6 @@
-"""Runs `tabilet`, and kills it with SIGKILL just after its Nth durable step. The product knows nothing of this.
+"""Kills `tabilet` with SIGKILL just after its Nth durable step. The product knows nothing of this.
 
-crashing.py N ARGUMENTS...    With N = 0, print each step's name to stderr instead.
+crashing.py horizon|delivery N ARGUMENTS...    With N = 0, print each step's name to stderr instead.
 """
 
 import itertools
@@ -10,39 +10,60 @@ import sys
 import threading
 
 from tabilet.controller.cli.main import main
+from tabilet.controller.delivery import pushing
+from tabilet.controller.delivery.forges.forge import Forge
+from tabilet.controller.delivery.users_git import UsersGit
 from tabilet.receipts import journal, store
 from tabilet.sandbox import files, git
 
 GIT_WRITES = ("merge", "update-ref", "unpack-objects", "read-tree", "checkout-index")
-fatal, steps = int(sys.argv.pop(1)), itertools.count(1)
-last_saved = None
 
 
-def after(owner, name, label):
-    original = getattr(owner, name)
+class Steps:
+    def __init__(self, fatal):
+        self.fatal = fatal
+        self.numbers = itertools.count(1)
+        self.last_saved = None
 
-    def wrapped(*args, **options):
-        result = original(*args, **options)
-        # Checks run on throwaway copies in threads of their own, in no fixed order.
-        if not threading.current_thread().name.startswith("ThreadPool") and (step := label(*args)) and last_saved:
-            if not fatal:
-                print(f"STEP {step}", file=sys.stderr)
-            elif next(steps) == fatal:
-                os.killpg(0, signal.SIGKILL)
-        return result
+    def after(self, owner, name, label):
+        original = getattr(owner, name)
 
-    setattr(owner, name, wrapped)
+        def wrapped(*args, **options):
+            result = original(*args, **options)
+            # Checks run on throwaway copies in threads of their own, in no fixed order.
+            if not threading.current_thread().name.startswith("ThreadPool") and (step := label(*args)):
+                if not self.fatal:
+                    print(f"STEP {step}", file=sys.stderr)
+                elif next(self.numbers) == self.fatal:
+                    os.killpg(0, signal.SIGKILL)
+            return result
+
+        setattr(owner, name, wrapped)
+
+    def receipt_change(self, receipt):
+        """A save that only refreshes usage leaves nothing new to recover from."""
+        before, self.last_saved = self.last_saved, receipt.model_dump_json(exclude={"usage", "updated_at"})
+        return "receipt" if before != self.last_saved else ""
+
+    def watch_horizon(self):
+        """From its receipt's first save."""
+        self.after(store, "save", self.receipt_change)
+        self.after(journal.Journal, "record", lambda _, event: self.last_saved and f"{event.event} {event.key}")
+        self.after(
+            git.Git, "run", lambda _, command, *rest: self.last_saved and command in GIT_WRITES and f"git {command}"
+        )
+        self.after(files, "write_bytes", lambda _, name, data: self.last_saved and f"write {name}")
+
+    def watch_delivery(self):
+        self.after(pushing, "save_delivery", lambda _: "record")
+        self.after(UsersGit, "push", lambda *_: "push")
+        self.after(Forge, "send", lambda _, method, *rest: method != "GET" and method)
 
 
-def receipt_change(receipt):
-    """A save that only refreshes usage leaves nothing new to recover from."""
-    global last_saved
-    before, last_saved = last_saved, receipt.model_dump_json(exclude={"usage", "updated_at"})
-    return "receipt" if before != last_saved else ""
+def arm(what, fatal):
+    getattr(Steps(fatal), f"watch_{what}")()
 
 
-after(store, "save", receipt_change)
-after(journal.Journal, "record", lambda _, event: f"{event.event} {event.key}")
-after(git.Git, "run", lambda _, command, *rest: f"git {command}" if command in GIT_WRITES else "")
-after(files, "write_bytes", lambda _, name, data: f"write {name}")
-main()
+if __name__ == "__main__":
+    arm(sys.argv.pop(1), int(sys.argv.pop(1)))
+    main()

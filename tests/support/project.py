@@ -1,5 +1,6 @@
 """A throwaway Git project with a home of its own, driven through the installed command."""
 
+import functools
 import json
 import os
 import subprocess
@@ -7,6 +8,8 @@ import sys
 import time
 from pathlib import Path
 
+from . import crashing
+from .forked import Forked
 from .server import Model
 from .story import FILES
 
@@ -37,7 +40,8 @@ def eventually(condition, seconds=30):
 
 
 class Project:
-    def __init__(self, folder, files=FILES, name="project"):
+    def __init__(self, folder, files=FILES, name="project", has_engine=True):
+        self.has_engine = has_engine
         self.root, self.home = folder / name, folder / "home"
         self.state_folder = self.home / ".local/state/tabilet"
         self.env = {"PATH": os.environ["PATH"], "HOME": str(self.home), "LLM_MODEL": "scripted", "LLM_API_KEY": KEY}
@@ -86,19 +90,24 @@ class Project:
         self.env |= WIRES[wire] | {"LLM_API_BASE": f"{self.model.address}/v1"}
         return self.model
 
-    def spawn(self, *args, typed=""):
-        answers = self.home / f"typed-{len(self.processes)}"
+    def spawn(self, *args, typed="", crash=None):
+        """`crash` is what `crashing.arm` takes."""
+        answers, argv = self.home / f"typed-{len(self.processes)}", list(map(str, args))
         answers.write_text(typed)
-        with answers.open() as stdin:
-            pipes = {"stdin": stdin, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-            process = subprocess.Popen(
-                [*self.program, *map(str, args)], cwd=self.root, env=self.env, start_new_session=True, **pipes
-            )
+        if self.has_engine or self.program != [TABILET]:
+            program = [sys.executable, "-P", crashing.__file__, *map(str, crash)] if crash else self.program
+            with answers.open() as stdin:
+                pipes = {"stdin": stdin, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+                process = subprocess.Popen(
+                    [*program, *argv], cwd=self.root, env=self.env, start_new_session=True, **pipes
+                )
+        else:
+            process = Forked(argv, self.root, self.env, answers, crash and functools.partial(crashing.arm, *crash))
         self.processes.append(process)
         return process
 
-    def run(self, *args, typed="", code=0):
-        process = self.spawn(*args, typed=typed)
+    def run(self, *args, typed="", code=0, crash=None):
+        process = self.spawn(*args, typed=typed, crash=crash)
         out, err = process.communicate(timeout=300)
         assert code in (None, process.returncode), (
             f"exit {process.returncode}, not {code}\n{out[-2000:]}\n{err[-3000:]}"

@@ -83,4 +83,5 @@ def assert_survived(project, tree):
     assert [given["kind"] for given in receipt["evidence"]] == ["manual", "external_action"], json.dumps(
         receipt["evidence"]
     )
-    eventually(lambda: not any(containers_of(process.pid) for process in project.processes), 10)
+    if project.has_engine:
+        eventually(lambda: not any(containers_of(process.pid) for process in project.processes), 10)

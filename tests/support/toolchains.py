@@ -11,7 +11,7 @@ from filelock import FileLock
 
 from .project import IMAGE, docker
 
-APT = "apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends"
+APT = "apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends -o Dpkg::Options::=--force-unsafe-io"
 POM = """<project><modelVersion>4.0.0</modelVersion><groupId>a</groupId><artifactId>a</artifactId><version>1</version>
 <properties><maven.compiler.source>8</maven.compiler.source><maven.compiler.target>8</maven.compiler.target></properties>
 <dependencies><dependency><groupId>junit</groupId><artifactId>junit</artifactId><version>4.13.2</version></dependency></dependencies>
@@ -20,6 +20,10 @@ RECIPES = {
     "scripts": f"""RUN {APT} nodejs npm python3-venv make >/dev/null
 RUN python3 -m venv /opt/venv && /opt/venv/bin/pip install -q pytest pytest-xdist django
 RUN mkdir /js && cd /js && npm install --no-audit --no-fund jest@29 mocha@11 vitest@3 vite@6 && mv node_modules /
+ENV PATH=/opt/venv/bin:/node_modules/.bin:$PATH""",
+    "old": f"""RUN {APT} nodejs npm python3-venv >/dev/null
+RUN python3 -m venv /opt/venv && /opt/venv/bin/pip install -q 'pytest<7.2'
+RUN mkdir /js && cd /js && npm install --no-audit --no-fund nyc@14 mocha@6 && mv node_modules /
 ENV PATH=/opt/venv/bin:/node_modules/.bin:$PATH""",
     "go": f"RUN {APT} golang-go >/dev/null\nENV GOCACHE=/workspace/out CGO_ENABLED=0",
     "rust": f"RUN {APT} cargo >/dev/null",

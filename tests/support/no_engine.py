@@ -1,0 +1,97 @@
+"""A stand-in for the engine, for tests of the controller's logic. It proves nothing about containers.
+
+Commands run on this machine, in the working copy, so only harmless ones belong in such a test.
+"""
+
+import contextlib
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import psutil
+
+from tabilet.controller.api import launch
+from tabilet.controller.evidence.reports import HOOKS_MOUNT
+from tabilet.errors import interrupted
+from tabilet.install import doctor
+from tabilet.sandbox import docker_sandbox, probe
+from tabilet.sandbox.container import KILLED, Result
+from tabilet.sandbox.engine import Engine, Image
+from tabilet.sandbox.owner import this_owner
+
+from .project import IMAGE
+
+ONLY_IMAGE = Image(f"sha256:{'5' * 64}", (), (), {}, ())
+
+
+class Processes:
+    """In place of a pool of containers."""
+
+    def __init__(self, _engine, _image, layout, _ready):
+        assert not any((layout.shares, layout.caches, layout.services, layout.pinned)), "this test needs an engine"
+        self.layout = layout
+        self.places = {"/workspace": layout.tree, **layout.writable}
+        if hooks := layout.readable.get(HOOKS_MOUNT):
+            self.places[HOOKS_MOUNT] = own = layout.private / "hooks"
+            for source in filter(Path.is_file, hooks.glob("**/*")):
+                (copy := own / source.relative_to(hooks)).parent.mkdir(parents=True, exist_ok=True)
+                copy.write_text(self.translated(source.read_text()))
+
+    def translated(self, text):
+        return re.sub("|".join(self.places), lambda found: str(self.places[found[0]]), text)
+
+    def run(self, argv, seconds, *, verified=False, cancel=None):
+        variables = {"PATH": f"{sys.base_prefix}/bin:{os.defpath}", "PYTHONDONTWRITEBYTECODE": "1", "CI": "true"}
+        began, cause = time.monotonic(), ""
+        with tempfile.TemporaryFile() as output:
+            process = psutil.Popen(
+                ["/usr/bin/env", *map(self.translated, argv)],
+                cwd=self.layout.tree,
+                env=variables | dict(self.layout.environment),
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+            )
+            while not cause and process.poll() is None:
+                time.sleep(0.003)
+                if cancel and cancel.is_set():
+                    end(process)
+                    raise interrupted()
+                if time.monotonic() - began > seconds:
+                    end(process)
+                    cause = f"timed out after {seconds:.0f} s"
+            output.seek(0)
+            return Result(
+                KILLED if cause else process.poll(), output.read(), time.monotonic() - began, cause, bool(cause)
+            )
+
+    def nothing(self, *_):
+        pass
+
+    tend = settle = drain = renew = require_services = service_log = free_reserve = close = nothing
+
+
+def end(process):
+    with contextlib.suppress(psutil.Error):
+        for one in [*process.children(recursive=True), process]:
+            one.kill()
+    process.wait()
+
+
+def connect(engine, _socket=None):
+    vars(engine).update(
+        owner=this_owner(), version="0", socket=Path("none"), cpus=2, memory_bytes=8 << 30, is_virtual=False
+    )
+
+
+def install():
+    Engine.__init__ = connect
+    Engine.__enter__ = lambda engine: engine
+    Engine.__exit__ = lambda *_: None
+    Engine.find_image = lambda _, name: ONLY_IMAGE if name in (IMAGE, ONLY_IMAGE.id) else None
+    docker_sandbox.Pool = probe.Pool = Processes
+    launch.probe_sandbox = doctor.probe_sandbox = lambda _: None
