@@ -16,6 +16,7 @@ nl="
 "
 IFS= read -r line || line=
 kill -9 "$1"
+while kill -0 "$1" 2>/dev/null; do :; done
 [ -n "$line" ] || exit 125
 eval "set -- $line"
 exec "$@" </dev/null

@@ -6,6 +6,7 @@ from hypothesis import settings
 
 from support.project import IMAGE, Project, docker
 
+ALL_ON_ENGINE = bool(os.environ.get("TABILET_TEST_ALL_ON_ENGINE"))
 settings.register_profile("seeded", derandomize=True, max_examples=150, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -13,7 +14,7 @@ settings.load_profile("seeded")
 def is_of_logic(test):
     """Such a test's projects get the stand-in of `support/no_engine.py`."""
     is_marked = test.get_closest_marker("logic") and not test.get_closest_marker("engine")
-    return bool(is_marked) and "image" not in test.fixturenames and not os.environ.get("TABILET_TEST_ALL_ON_ENGINE")
+    return bool(is_marked) and "image" not in test.fixturenames and not ALL_ON_ENGINE
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -33,6 +33,7 @@ pytestmark = pytest.mark.logic
 
 @pytest.mark.parametrize("wire", ["chat", "responses", pytest.param("anthropic", marks=pytest.mark.engine)])
 def test_two_rows_are_verified_committed_reviewed_and_closed(project, wire):
+    project.forks = not project.has_engine  # once through the installed command, as users run it
     model = project.serve(story(plan=propose("one", "two")), wire)
     done = project.chat()
     assert project.subjects() == ["Plan: Numbers", "Add one", "Add two", "Close M01"]

@@ -190,6 +190,7 @@ def test_resume_that_cannot_go_on_ends_with_a_whole_state_event(project):
 @pytest.mark.engine
 def test_closed_pipes_change_neither_the_work_nor_the_exit_code(project):
     project.script(story())
+    project.forks = False
     process = project.spawn(*project.chat_arguments("--json"), typed="confirm\n")
     process.stdout.close()
     process.stderr.close()

@@ -90,19 +90,18 @@ SAMPLES = {
         {"site_settings.py": "SECRET_KEY = 'k'\n"},
     ),
     "jest": Sample("scripts", "npm test", SCRIPT, JS_TESTS, SKIP_JS, scripts("NODE_OPTIONS=--no-warnings jest")),
-    "mocha": Sample("scripts", "npm test", SCRIPT, JS_TESTS, SKIP_JS, scripts("mocha --bail --reporter dot")),
+    "mocha": Sample("scripts", "mocha --bail --reporter dot", SCRIPT, JS_TESTS, SKIP_JS),
     "mocha under nyc 14": Sample(
         "old", "npm test", SCRIPT, JS_TESTS, SKIP_JS, scripts("nyc --silent --temp-dir /tmp/nyc mocha")
     ),
     "pytest 7": Sample("old", "python3 -m pytest", PYTHON, PYTEST, XFAIL),
-    "vitest": Sample("scripts", "npm test", SCRIPT, JS_TESTS, SKIP_JS, scripts("vitest --globals")),
+    "vitest": Sample("scripts", "vitest --globals", SCRIPT, JS_TESTS, SKIP_JS),
     "node": Sample(
         "scripts",
-        "npm test",
+        "node --test",
         SCRIPT,
         (JS_TESTS[0], "const { describe, it } = require('node:test');\nBODY", MOCHA),
         SKIP_JS,
-        scripts("node --test"),
     ),
     "go": Sample(
         "go",

@@ -1,4 +1,4 @@
-"""`tabilet` in a process of its own, with no engine, forked from one that has imported it: that is half of a launch."""
+"""`tabilet` in a process of its own, forked from one that has imported it: that is half of a launch."""
 
 import functools
 import multiprocessing.forkserver
@@ -20,7 +20,7 @@ def _server():
     return context
 
 
-def _run(argv, folder, variables, streams, prepare):
+def _run(argv, folder, variables, streams, has_engine, crash):
     os.setsid()
     os.chdir(folder)
     os.environ.clear()
@@ -30,21 +30,25 @@ def _run(argv, folder, variables, streams, prepare):
     sys.stdin, sys.argv = open(0, closefd=False), ["tabilet", *argv]  # noqa: SIM115 - as Python opens it
     from tabilet.controller.cli.main import main
 
-    from . import preloaded  # noqa: F401
+    from . import crashing, no_engine
 
-    if prepare:
-        prepare()
+    if not has_engine:
+        no_engine.install()
+    if crash:
+        crashing.arm(*crash)
     main()
 
 
 class Forked:
     """As much of `subprocess.Popen` as the tests use."""
 
-    def __init__(self, argv, folder, variables, typed: Path, prepare):
+    def __init__(self, argv, folder, variables, typed, has_engine, crash):
         self._outputs = [typed.with_suffix(".out"), typed.with_suffix(".err")]
         for path in self._outputs:
             path.write_text("")
-        self._process = _server().Process(target=_run, args=(argv, folder, variables, [typed, *self._outputs], prepare))
+        self._process = _server().Process(
+            target=_run, args=(argv, folder, variables, [typed, *self._outputs], has_engine, crash)
+        )
         self._process.start()
         self.pid = self._process.pid
 
@@ -53,6 +57,10 @@ class Forked:
         return self._process.exitcode
 
     def poll(self):
+        return self.returncode
+
+    def wait(self, timeout=None):
+        self.communicate(timeout)
         return self.returncode
 
     def kill(self):

@@ -13,7 +13,7 @@ from tabilet.controller.tools import catalogue
 from tabilet.receipts import journal
 from tabilet.receipts.record import Record
 
-from . import no_engine
+from . import crashing, no_engine  # noqa: F401
 
 for found in pkgutil.walk_packages(tabilet.controller.__path__, "tabilet.controller."):
     if "anthropic" not in found.name:
@@ -30,5 +30,4 @@ def build(model):
 build(Record)
 catalogue.schemas()
 journal._events()
-no_engine.install()
 gc.freeze()

@@ -1,6 +1,5 @@
 """A throwaway Git project with a home of its own, driven through the installed command."""
 
-import functools
 import json
 import os
 import subprocess
@@ -40,8 +39,10 @@ def eventually(condition, seconds=30):
 
 
 class Project:
-    def __init__(self, folder, files=FILES, name="project", has_engine=True):
+    def __init__(self, folder, files=FILES, name="project", has_engine=True, forks=False):
+        """A project with no engine always forks; one that does not runs the installed command."""
         self.has_engine = has_engine
+        self.forks = forks or not has_engine
         self.root, self.home = folder / name, folder / "home"
         self.state_folder = self.home / ".local/state/tabilet"
         self.env = {"PATH": os.environ["PATH"], "HOME": str(self.home), "LLM_MODEL": "scripted", "LLM_API_KEY": KEY}
@@ -94,7 +95,7 @@ class Project:
         """`crash` is what `crashing.arm` takes."""
         answers, argv = self.home / f"typed-{len(self.processes)}", list(map(str, args))
         answers.write_text(typed)
-        if self.has_engine or self.program != [TABILET]:
+        if not self.forks or self.program != [TABILET]:
             program = [sys.executable, "-P", crashing.__file__, *map(str, crash)] if crash else self.program
             with answers.open() as stdin:
                 pipes = {"stdin": stdin, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
@@ -102,7 +103,7 @@ class Project:
                     [*program, *argv], cwd=self.root, env=self.env, start_new_session=True, **pipes
                 )
         else:
-            process = Forked(argv, self.root, self.env, answers, crash and functools.partial(crashing.arm, *crash))
+            process = Forked(argv, self.root, self.env, answers, self.has_engine, crash)
         self.processes.append(process)
         return process
 
