@@ -46,9 +46,8 @@ def make_project(tmp_path, request):
     made = []
 
     def make(*args, **options):
-        made.append(
-            Project(tmp_path / str(len(made)), *args, **{"has_engine": not is_of_logic(request.node)} | options)
-        )
+        usual = {"has_engine": not is_of_logic(request.node), "forks": not ALL_ON_ENGINE}
+        made.append(Project(tmp_path / str(len(made)), *args, **usual | options))
         return made[-1]
 
     yield make

@@ -30,7 +30,7 @@ def is_of_tests(path: str, globs: Sequence[str]) -> bool:
 
 def _definition(text: str, name: str) -> str:
     """Each block that starts on a line with `name` in it: that line and all that is indented below it."""
-    pattern = rf"(?m)^([ \t]*).*(?<!\w){re.escape(name)}(?!\w).*\n(?:(?:\1[ \t)\]].*|[ \t]*)\r?\n)*"
+    pattern = rf"(?m)^([ \t]*+).*(?<!\w){re.escape(name)}(?!\w).*\n(?:(?:\1[ \t)\]].*|[ \t]*)\r?\n)*"
     return "".join(match[0].rstrip() for match in re.finditer(pattern, f"{text}\n")) if name in text else ""
 
 

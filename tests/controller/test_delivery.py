@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import shutil
 import signal
 import subprocess
 import zipfile
@@ -212,6 +213,38 @@ def test_of_two_clones_that_race_for_a_claim_one_wins_and_only_a_takeover_moves_
     assert '"released"' in cloned.there("log", "-1", "--format=%B", "refs/tabilet/claims/M01")
     cloned.there("update-ref", "refs/tabilet/claims/M01", "main")
     assert "malformed" in winner.run("resume", code=Exit.SETUP).stderr
+
+
+@pytest.mark.skipif(not shutil.which("ssh-keygen"), reason="needs ssh-keygen")
+def test_claims_and_commits_are_signed_and_a_strangers_claim_is_refused(cloned):
+    key, allowed = cloned.home / "key", cloned.home / "allowed"
+    subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key], check=True)
+    allowed.write_text(f"tester@example.invalid {key.with_suffix('.pub').read_text()}")
+    signing = {
+        "gpg.format": "ssh",
+        "user.signingkey": key,
+        "commit.gpgsign": "true",
+        "gpg.ssh.allowedSignersFile": allowed,
+    }
+    for name, value in signing.items():
+        cloned.git("config", name, value)
+    cloned.chat("--claim", "origin")
+    cloned.run("deliver", "--branch", "topic", typed=CONFIRM)
+    for ref in ("refs/tabilet/claims/M01", "topic"):
+        cloned.git("verify-commit", cloned.there("rev-parse", ref))
+    allowed.write_text("")
+    cloned.git("reset", "--hard", cloned.start_commit)
+    assert "allowed signers" in cloned.chat("--claim", "origin", code=Exit.SETUP).stderr
+
+
+@pytest.mark.engine
+@pytest.mark.skipif(not shutil.which("git-lfs"), reason="needs Git LFS")
+def test_the_users_own_large_files_go_out_with_their_commit(cloned, tmp_path):
+    cloned.git("lfs", "install", "--local")
+    cloned.commit({".gitattributes": "*.bin filter=lfs -text\n", "weights.bin": "WEIGHTS"})
+    cloned.chat()
+    cloned.run("deliver", typed=CONFIRM)
+    assert [path.read_text() for path in tmp_path.glob("remote.git/lfs/objects/*/*/*")] == ["WEIGHTS"]
 
 
 def test_an_imported_horizon_goes_on_and_brings_no_evidence_or_stray_file(cloned, tmp_path):

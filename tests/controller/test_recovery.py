@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -305,3 +306,48 @@ def test_a_full_disk_stops_the_command_or_the_horizon_but_loses_nothing(project,
     (small_disk / "filler").unlink()
     project.recover("continue")
     assert project.subjects()[-1] == "Close M01"
+
+
+def test_a_deleted_branch_is_named_with_the_command_that_restores_it(project):
+    pause_in_mid_row(project)
+    project.git("switch", "-qc", "other")
+    project.git("branch", "-D", "main")
+    restore = re.search(r"`git (branch main \w+)`", project.recover("continue", code=Exit.STALE).stderr)[1]
+    project.git(*restore.split())
+    project.recover("continue")
+    assert project.subjects()[-2:] == ["Add one", "Close M01"]
+
+
+def test_a_horizon_whose_copy_and_commits_are_both_gone_can_be_ended(project):
+    pause_in_mid_row(project)
+    shutil.rmtree(project.horizon / "work")
+    for command in (
+        f"reset --hard {project.start_commit}",
+        "update-ref -d ORIG_HEAD",
+        "reflog expire --expire=now --all",
+        "gc -q --prune=now",
+    ):
+        project.git(*command.split())
+    assert "--abandon" in project.run("resume", code=Exit.REVIEW).stderr
+    project.recover("abandon")
+    assert project.receipt["state"] == "abandoned"
+
+
+def test_a_plan_that_conflicts_with_a_later_commit_lands_nothing(project):
+    project.script(story(plan=propose("one", checks=[{"name": "unit", "argv": ["false"]}])))
+    project.chat(code=Exit.SETUP)
+    project.commit({STATUS: project.text(STATUS) + "| mine | `[ ]` | |\n"})
+    project.run("amend", "--check", "unit=true", typed="confirm\n")
+    assert "conflict" in project.recover("continue", code=Exit.STALE).stderr
+    assert project.subjects() == ["Mine"]
+
+
+def test_a_horizon_is_not_complete_while_a_check_fails_on_its_last_commit(project):
+    checks = [{"name": "unit", "argv": ["test", "!", "-f", "untidy"]}]
+    project.script(story(plan=propose("one", checks=checks, external_actions=["Publish"])))
+    project.chat(code=Exit.SETUP)
+    project.commit({"untidy": ""})
+    assert "is not complete" in project.recover("continue", code=Exit.GATES).stderr
+    project.git("revert", "--no-edit", "HEAD")
+    project.recover("continue", code=None)
+    assert project.receipt["verified_head"] == project.git("rev-parse", "HEAD")

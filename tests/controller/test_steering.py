@@ -117,3 +117,15 @@ def test_doctor_live_says_what_the_model_can_do(project):
     assert all(words in said for words in ("Sending two", "ok   tools", "usage: reported", "prices: unknown"))
     project.serve({"doctor": [{"text": "I cannot."}]})
     assert "FAIL tools" in project.run("doctor", "--image", IMAGE, "--live", code=Exit.SETUP).stdout
+
+
+def test_each_stop_and_the_end_reach_the_notify_command_even_after_it_fails(project):
+    project.script(story())
+    project.env["TABILET_NOTIFY"] = "cat >> told; exit 3"
+    assert "--notify command failed" in project.chat("--limit", "max_turns_per_row=1", code=Exit.CAP).stderr
+    project.run("extend-limit", "--limit", "max_turns_per_row", "--value", 9, typed="confirm\n")
+    project.run("resume")
+    assert [json.loads(line)["state"] for line in (project.home / "told").read_text().splitlines()] == [
+        "paused",
+        "completed",
+    ]

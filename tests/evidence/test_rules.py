@@ -1,5 +1,6 @@
 """The comparison of outcomes, and reports as untrusted input."""
 
+import json
 import os
 
 import pytest
@@ -8,7 +9,7 @@ from hypothesis import strategies as st
 
 from tabilet.controller.evidence import outcomes, reports, rules
 from tabilet.controller.evidence.red import scripts_of
-from tabilet.controller.evidence.runners import RUNNERS, ctest
+from tabilet.controller.evidence.runners import RUNNERS, cargo, ctest, go
 from tabilet.receipts.plan import Check
 from tabilet.sandbox.mirror import Mirror
 
@@ -145,3 +146,35 @@ def test_a_mirror_undoes_whatever_a_command_did_and_copies_nothing_else(tmp_path
 )
 def test_only_what_a_check_runs_counts_as_its_script(argv, scripts):
     assert scripts_of(Check(name="unit", argv=argv)) == scripts
+
+
+GO_EVENTS = [
+    {"Action": "run", "Package": "a", "Test": "TestOne"},
+    {"Action": "pass", "Package": "a", "Test": "TestOne"},
+    {"Action": "run", "Package": "a", "Test": "TestCrash/case"},
+    {"Action": "fail", "Package": "a"},
+    {"Action": "fail", "Package": "b"},
+]
+CARGO_TEXT = """     Running unittests src/lib.rs (target/debug/deps/a-0f)
+test timed ... bench: 5 ns/iter
+test one ... ok
+test two ... printed by a child
+FAILED
+test off ... ignored, slow
+
+test result: FAILED.
+     Running tests/b.rs (target/debug/deps/b-0f)
+error: test failed
+"""
+
+
+@pytest.mark.parametrize(
+    ("runner", "report", "outcomes"),
+    [
+        (go.RUNNER, "\n".join(map(json.dumps, GO_EVENTS)), {"a.TestOne": "passed", "a.TestCrash/case": "failed", "b": "unloaded"}),
+        (cargo.RUNNER, CARGO_TEXT, {"a src/lib.rs one": "passed", "a src/lib.rs two": "failed", "a src/lib.rs off": "skipped", "b tests/b.rs": "unloaded"}),
+    ],
+    ids=["go", "cargo"],
+)  # fmt: skip
+def test_a_crash_is_never_read_as_a_pass(runner, report, outcomes):
+    assert {test.id: test.outcome for test in runner.read(report.encode())} == outcomes

@@ -56,6 +56,19 @@ def test_a_runner_with_no_report_cannot_hide_a_broken_test_either(project, way):
     assert "It is five." in project.git("log", "--format=%B")
 
 
+def test_a_run_that_fails_with_no_test_to_blame_or_has_none_left_proves_nothing(project):
+    then_lint = {"name": "unit", "argv": ["sh", "-c", "python3 -m unittest -q; test ! -f untidy.py"]}
+    all_gone = call("finish", summary="Gone.", outdated_tests=[{"test": "test_zero.py", "why": "Unwanted."}])
+    tries = [
+        turn(put("untidy.py", ""), *FINISH["calls"]),
+        turn(call("run", command="rm untidy.py test_zero.py"), all_gone),
+        turn(call("restore_file", path="test_zero.py"), *deliver("one")["calls"], *FINISH["calls"]),
+    ]
+    project.script(story(tries, propose(row("one", paths=["*.py"]), checks=[then_lint])))
+    project.chat()
+    assert ("failed with exit 1" in project.results()[1], "no test left" in project.results()[3]) == (True, True)
+
+
 def test_only_a_test_that_ran_and_failed_is_a_red(project):
     one = put("one.py", "VALUE = 1\n")
     hangs = "import os, time, unittest\n\n\nclass Case(unittest.TestCase):\n    def test(self):\n        os.path.exists('one.py') or time.sleep(99)\n"

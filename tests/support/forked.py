@@ -63,6 +63,9 @@ class Forked:
         self.communicate(timeout)
         return self.returncode
 
+    def terminate(self):
+        self._process.terminate()
+
     def kill(self):
         if self.returncode is None:
             os.killpg(self.pid, signal.SIGKILL)

@@ -28,7 +28,7 @@ class Item:
 
 def item_at(address: str) -> Item | None:
     kinds = {path: kind for forge in FORGES for path, kind in forge.ITEM_PATHS.items()}
-    shape = rf"((https?://\S+?/[^/\s]+/[^/\s]+?)/({'|'.join(map(re.escape, kinds))})/(\d+))(?:[/?#]\S*)?"
+    shape = rf"((https?://\S+?/[^/\s]+/[^/\s]+?)/({'|'.join(map(re.escape, kinds))})/(\d{{1,18}}))(?:[/?#]\S*)?"
     found = re.fullmatch(shape, address.strip())
     return Item(without_credentials(found[1]), found[2], kinds[found[3]], int(found[4])) if found else None
 
@@ -37,7 +37,10 @@ def place_of(address: str) -> Place | None:
     """From a web address, or any that Git takes."""
     if short := re.fullmatch(r"(?:[^@/]+@)?([^:/]+):(?!//)(.+)", address):
         address = f"ssh://{short[1]}/{short[2]}"
-    parts = urlsplit(address)
+    try:
+        parts = urlsplit(address)
+    except ValueError:
+        return None
     *prefix, owner, name = ["", "", *parts.path.strip("/").removesuffix(".git").split("/")]
     if not (parts.hostname and re.fullmatch(r"[\w.-]+/[\w.-]+", f"{owner}/{name}")):
         return None

@@ -10,10 +10,14 @@ OUTCOMES = {"ok": PASSED, "FAILED": FAILED, "ignored": SKIPPED}
 _TARGET = re.compile(r"(?m)^ +(?:Running (?:unittests )?(\S+) \(.*/(.+?)-[0-9a-f]+\)|(Doc-tests) (\S+))$")
 # A test's own child process may print between its name and its result.
 _RESULT = re.compile(
-    r"(?ms)^test ([^\n]+?)(?: - should panic| - compile(?: fail)?)? \.\.\. .*?\b(ok$|FAILED$|ignored\b)"
+    r"(?ms)^test ([^\n]+?)(?: - should panic| - compile(?: fail)?)? \.\.\. "
+    r"(?:(?!^test \S+ \.\.\. ).)*?\b(ok$|FAILED$|ignored\b)"
 )
 _MESSAGE = re.compile(r"(?ms)^---- ([^\n]+) stdout ----\n(.*?)(?=^---- |^failures:$)")
-_INLINE_TESTS = re.compile(rb"(?ms)^#\[cfg\((?:all\()?test\b[^\n]*\n(?:#\[[^\n]*\n)*(?:pub\S* )?mod \w+ \{.*?^\}\r?\n?")
+_INLINE_TESTS = re.compile(
+    rb"(?ms)^#\[cfg\((?:all\()?test\b[^\n]*\n(?:#\[[^\n]*\n)*(?:pub\S* )?mod \w+ \{(?!\})"
+    rb".*?(?:^\}\r?\n?|\Z)"
+)
 
 
 def _read(data: bytes) -> Iterator[Test]:
