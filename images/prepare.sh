@@ -13,8 +13,17 @@ provide() {
     sh -c "$probe" >/dev/null 2>&1 && return
     [ -f /tmp/apt-is-updated ] || { apt-get update -qq && : >/tmp/apt-is-updated; }
     # A build that is cut short leaves no layer, so syncing each file would only cost time.
-    DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends \
+    DEBIAN_FRONTEND=noninteractive DEBCONF_NOWARNINGS=yes apt-get install -qq --no-install-recommends \
         -o Dpkg::Options::=--force-unsafe-io "$@" >/dev/null
+}
+
+# first_that_works COMMAND...
+first_that_works() {
+    until sh -c "$1"; do
+        shift
+        [ $# -gt 0 ] || return 1
+        echo "Note: the first try failed, so this ran: $1"
+    done
 }
 
 provide_uv() {

@@ -113,8 +113,8 @@ class Installer:
         output = secrets.redacted(f"{result.output.decode(errors='replace')}{result.cause}")
         if result.status:
             raise _Failed(output)
-        for note in re.findall(r"(?m)^Note: that failed.*", output)[-1:]:
-            self.say(note.replace("that failed", "the first try failed"))
+        for note in re.findall(r"(?m)^Note: the first try failed.*", output)[-1:]:
+            self.say(note)
 
     def _online(self, recipe: Recipe, image: Image, folder: Path, part: Part, tree: Path, steps: list[str]) -> None:
         secrets = credentials_for(part, self.repository.root)

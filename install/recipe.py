@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 import shlex
+import ssl
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -60,6 +61,11 @@ def _read(path: str, flag: str) -> bytes:
         return Path(path).read_bytes()
     except OSError as error:
         raise Stop(Exit.USAGE, f"{path} cannot be read: {error.strerror}.", f"Check {flag}.") from error
+
+
+def _certificates(bundle: bytes) -> bytes:
+    """Some bundles also hold a private key, which must not reach an image."""
+    return re.sub(rb"(?s)-----BEGIN [A-Z ]*PRIVATE KEY-----.*?-----END [A-Z ]*PRIVATE KEY-----\s*", b"", bundle)
 
 
 def _manifests_label(parts: list[Part], stack: str) -> str:
@@ -123,9 +129,14 @@ class Recipe:
         """The parts that Tabilet installs. With a Dockerfile of the user's, that is the Dockerfile's job."""
         return [] if self.own_dockerfile else self.parts
 
+    @property
+    def ca_bundle(self) -> str:
+        """By default this machine's own, since a proxy that it trusts stands in a container's way too."""
+        return self.choices.ca_bundle or ("" if self.own_dockerfile else ssl.get_default_verify_paths().cafile or "")
+
     @cached_property
     def helpers(self) -> dict[str, bytes]:
-        trusted = {"tabilet-ca.crt": _read(self.choices.ca_bundle, "--ca-bundle")} if self.choices.ca_bundle else {}
+        trusted = {"tabilet-ca.crt": _certificates(_read(self.ca_bundle, "--ca-bundle"))} if self.ca_bundle else {}
         return trusted | {name: (HELPERS / name).read_bytes() for name in ("prepare.sh", "TrustStore.java")}
 
     @cached_property

@@ -38,7 +38,33 @@ def _plain(value: object) -> str:
 
 def _variables(given: Any) -> dict[str, str]:
     pairs = given.items() if isinstance(given, dict) else (str(entry).partition("=")[::2] for entry in given)
-    return {str(name): _plain(value) for name, value in pairs if value not in (None, "") and "${{" not in str(value)}
+    known = ((name, _with_ports(value)) for name, value in pairs if value not in (None, ""))
+    return {str(name): _plain(value) for name, value in known if "${{" not in str(value)}
+
+
+def _with_ports(value: object) -> object:
+    """A workflow asks which port a service's was mapped to. Here none is mapped."""
+    asked = r"\$\{\{\s*job\.services\.[\w-]+\.ports\[['\"]?(\d+)['\"]?\]\s*\}\}"
+    return re.sub(asked, r"\1", value) if isinstance(value, str) else value
+
+
+def _leading_to(service: Service, said: Any, users: list[Any]) -> dict[str, str]:
+    """The variables that lead tests to the service. A project may set one name anew for each of its databases."""
+    kind = os.path.basename(service.image).partition(":")[0]
+    published = dict(re.findall(r"(\d+):(\d+)(?:/tcp)?'", str([str(port) for port in dig(said, "ports")])))
+    signs = "|".join(map(re.escape, (service.name, kind, *map(str, service.ports), *published)))
+    usual_names = "|^PG|^DATABASE|^DB_" if re.search("postg|sql|maria", kind) else ""
+    pairs = [pair for given in users for pair in _variables(given).items()]
+    by_name = {
+        name: value
+        for name, value in pairs
+        if re.search(signs + usual_names, name, re.IGNORECASE) and "://" not in value
+    }
+    by_value = {name: value for name, value in pairs if re.search(signs, value, re.IGNORECASE)}
+    return {
+        name: re.sub(r"(?<![^:])\d+\b", lambda port: published.get(port[0], port[0]), value)
+        for name, value in (by_name | by_value).items()
+    }
 
 
 def _ports(given: Any) -> list[int]:
@@ -87,15 +113,7 @@ def suggested_services(tree: Committed) -> dict[str, Suggestion]:
     found: dict[str, Suggestion] = {}
     for listed, users in _sources(Folder(tree, "")):
         for name in listed if isinstance(listed, dict) else ():
-            with contextlib.suppress(
-                ValueError, TypeError, KeyError, IndexError
-            ):  # not one that can be started from an image
-                service = _service(str(name), listed[name])
-                kind = os.path.basename(service.image).partition(":")[0]
-                signs = "|".join(map(re.escape, (service.name, kind, *map(str, service.ports))))
-                signs += "|^PG|^DATABASE|^DB_" if re.search("postg|sql|maria", kind) else ""
-                env = {key: value for given in users for key, value in _variables(given).items()}
-                wanted = {key: value for key, value in env.items() if re.search(signs, f"{key}={value}", re.IGNORECASE)}
-                if service.image:
-                    found.setdefault(service.name, Suggestion(service, wanted))
+            with contextlib.suppress(ValueError, TypeError, KeyError, IndexError):  # it cannot start from an image
+                if (service := _service(str(name), listed[name])).image:
+                    found.setdefault(service.name, Suggestion(service, _leading_to(service, listed[name], users)))
     return found

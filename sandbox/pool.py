@@ -34,7 +34,7 @@ class Pool:
         self._engine = engine
         self._size = size
         # Until its first `tend` a pool starts no more than it must, since a launch needs the processor too.
-        self._kept_ready = 1
+        self._kept_ready = min(1, size - 1)
         self._spec = container_spec(engine, image, layout)
         self._disk = DiskGuard(layout.private)
         self._starters = ThreadPoolExecutor(3)
@@ -109,7 +109,7 @@ class Pool:
         for tries_left in reversed(range(self._size + 2)):
             with self._lock:
                 if not self._fresh:
-                    self._fill()
+                    self._fill(at_least=1)
                 starting = self._fresh.popleft()
                 if not starting.done():
                     self._fill()
@@ -124,9 +124,9 @@ class Pool:
             "Use an image for this machine's architecture that has /bin/sh and /usr/bin/env.",
         )
 
-    def _fill(self) -> None:
+    def _fill(self, at_least: int = 0) -> None:
         self._surroundings = self._surroundings or self._starters.submit(self._surround)
-        while len(self._fresh) < self._kept_ready:
+        while len(self._fresh) < max(self._kept_ready, at_least):
             self._fresh.append(self._starters.submit(self._start, self._surroundings))
 
     def _reap(self) -> None:

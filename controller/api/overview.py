@@ -62,7 +62,7 @@ def status(project: Where) -> dict[str, Any]:
         "review_count": next((gate.iterations for gate in active or gates[-1:]), 0),
         "receipt": receipts,
         "receipt_errors": errors,
-        "state_problems": _problems(bank),
+        "state_problems": _problems(bank, has_worked=bool(receipts)),
     }
 
 
@@ -80,8 +80,9 @@ def waiting_everywhere() -> list[dict[str, Any]]:
     return sorted(listed, key=lambda receipt: receipt["approved_at"])
 
 
-def _problems(bank: Bank) -> list[str]:
-    missing = [] if bank.exists else ["There is no memory bank. `tabilet do` needs none; `tabilet chat` makes one."]
+def _problems(bank: Bank, *, has_worked: bool) -> list[str]:
+    hint = "There is no memory bank. `tabilet do` needs none; `tabilet chat` makes one."
+    missing = [] if bank.exists or has_worked else [hint]
     return missing + [str(problem) for problem in bank.problems + Dependencies(bank).problems()]
 
 

@@ -107,8 +107,9 @@ def proof_line(runs: Sequence[CheckRun], tests: TestEvidence | None) -> str:
         parts += [plural(count, noun) for noun, count in counted.items() if count]
         parts = parts if any(run.tests for run in runs) else parts[1:]
     with_report = {run.name for run in runs if run.tests}
+    statuses: dict[str, list[str]] = {}
     for run in (run for run in runs if run.name not in with_report):
-        parts.append(
-            f"{one_line(run.name)}: exit {run.status}" + (" with the tests alone" if run.phase == "red" else "")
-        )
+        alone = " with the tests alone" if run.phase == "red" else ""
+        statuses.setdefault(run.name, []).append(f"exit {run.status}{alone}")
+    parts += [f"{one_line(name)}: {', then '.join(said)}" for name, said in statuses.items()]
     return "; ".join(parts)

@@ -1,5 +1,6 @@
 """Changes that only the user can make to an approved plan: a higher limit, or fixed terms."""
 
+import json
 import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -102,6 +103,16 @@ class _Draft:
         return new
 
 
+def _sandbox_terms(terms: SandboxTerms) -> dict[str, str]:
+    """One by one, so that a change shows only what differs."""
+    flat = {f"Sandbox {name}": str(value) for name, value in terms.model_dump(exclude={"env", "services"}).items()}
+    flat |= {f"Variable {name}": shlex.quote(value) for name, value in terms.env.items()}
+    for service in terms.services:
+        said = service.model_dump(exclude={"name"}, exclude_defaults=True)
+        flat |= {f"Service {service.name}, {name}": json.dumps(value) for name, value in said.items()}
+    return flat
+
+
 def amended_plan(receipt: Receipt, changes: Changes, image_id: str) -> tuple[Plan, list[str]]:
     """The new plan, and each change in words."""
     draft = _Draft(receipt.plan)
@@ -135,9 +146,9 @@ def amended_plan(receipt: Receipt, changes: Changes, image_id: str) -> tuple[Pla
         proposal.dependencies.append(wanted)
         draft.said.append(f"The host adds the package {wanted} from the project's registry, with a network.")
     if changes.sandbox:
-        draft.note(
-            "Sandbox", *(terms.model_dump_json(exclude_defaults=True) for terms in (plan.sandbox, changes.sandbox))
-        )
+        before, after = _sandbox_terms(plan.sandbox), _sandbox_terms(changes.sandbox)
+        for term in before | after:
+            draft.note(term, before.get(term, ""), after.get(term, ""))
         plan.sandbox = changes.sandbox
     if not draft.said:
         raise Stop(Exit.USAGE, "That would change nothing.", "See `tabilet amend --help` for what can be changed.")

@@ -35,6 +35,7 @@ class Progress:
         self._key = self._doing = ""
         self._began = self._since = time.time()
         self._retry_at = 0.0
+        self._last_totals = ""
 
     def _count(self, event: Event) -> None:
         count(self._usage, event)
@@ -59,13 +60,14 @@ class Progress:
         if line := event_line(event):
             text, style = line
             if isinstance(event, CallStarted):
-                totals = f"  [turn {self._usage.turns.get(event.key, 0)}, {short_totals(self._usage.tokens)}]"
-                text = (
-                    "  "
-                    + one_line(text, max(30, shutil.get_terminal_size((160, 24)).columns - len(totals) - 2))
-                    + totals
-                )
+                text = self._call_line(event, text)
             self._screen.note(text, style)
+
+    def _call_line(self, call: CallStarted, text: str) -> str:
+        """The first call of a reply carries the totals."""
+        totals = f"  [turn {self._usage.turns.get(call.key, 0)}, {short_totals(self._usage.tokens)}]"
+        shown, self._last_totals = "" if totals == self._last_totals else totals, totals
+        return f"  {one_line(text, max(30, shutil.get_terminal_size((160, 24)).columns - len(shown) - 2))}{shown}"
 
     def _status(self) -> str:
         usage, limits, now = self._usage, self._limits, time.time()

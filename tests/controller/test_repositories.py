@@ -141,3 +141,14 @@ def test_a_compose_file_that_does_not_parse_is_named_when_its_service_is_asked_f
     project.commit({"compose.yml": "services:\n\tdb: {}\n"})
     said = project.run("setup", "--image", IMAGE, "--service", "db", "--yes", code=Exit.USAGE).stderr
     assert "compose.yml cannot be read" in said
+
+
+@pytest.mark.logic
+def test_a_change_to_the_saved_sandbox_is_shown_term_by_term(project):
+    setup = ("setup", "--image", IMAGE, "--check", "unit=true", "--yes")
+    project.run(*setup, "--env", "KEPT=1", "--env", "MOOD=bad")
+    project.script(story([deliver("one")]))
+    project.chat(code=Exit.PROVIDER_UNUSABLE)
+    project.run(*setup, "--env", "MOOD=good")
+    shown = project.run("amend", "--saved-sandbox", typed="confirm\n").stdout
+    assert ("Variable MOOD: bad -> good" in shown, "KEPT" in shown) == (True, False)

@@ -5,6 +5,8 @@ import os
 import pty
 import shutil
 import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -82,6 +84,51 @@ def test_python_from_setup_to_a_commit_and_a_package_that_a_row_asks_for(set_up)
     assert "manifests have changed" in project.run("doctor", code=Exit.SETUP).stdout
 
 
+def locked_by(command, files, folder):
+    """A lock file names its index, so none is kept here."""
+    for name, text in files.items():
+        (folder / name).write_text(text)
+    uvx = Path(sys.executable).with_name("uvx")
+    subprocess.run([uvx, "-q", *command.split()], cwd=folder, check=True, env=os.environ | {"PDM_USE_VENV": "0"})
+    return files | {path.name: path.read_text() for path in folder.glob("*.lock")}
+
+
+PLAIN = '[project]\nname = "a"\nversion = "1"\nrequires-python = ">=3.11"\ndependencies = ["six"]\n'
+PYTHON_MANAGERS = {
+    "uv lock": {"pyproject.toml": PLAIN},
+    "poetry lock": {"pyproject.toml": PLAIN},
+    "pdm[locked] lock": {"pyproject.toml": PLAIN},
+    "pipenv lock": {"Pipfile": '[packages]\nsix = "*"\n'},
+}
+
+
+@pytest.mark.toolchains
+@pytest.mark.parametrize(
+    "manager", [*PYTHON_MANAGERS, "npm@10.9.2", "pnpm@10.0.0", "yarn@1.22.22", "yarn@4.9.1", "bun@1.2.15"]
+)
+def test_each_manager_installs_and_adds_packages(set_up, tmp_path, manager):
+    if manager in PYTHON_MANAGERS:
+        files = locked_by(manager, PYTHON_MANAGERS[manager], tmp_path) | {
+            name: FILES[name] for name in ("zero.py", "test_zero.py")
+        }
+        names, path, uses = ("idna", "inflection"), "zero.py", "import idna, inflection, six\nVALUE = 0\n"
+    else:
+        package = {
+            "packageManager": manager,
+            "engines": {"node": "18"},
+            "scripts": {"test": "node a.js"},
+            "dependencies": {"ms": "2"},
+        }
+        files = {"package.json": json.dumps(package), "a.js": "require('ms');"}
+        names, path, uses = ("isarray", "wrappy"), "a.js", "require('ms'); require('isarray'); require('wrappy');"
+    project = set_up(files)
+    wanted = [{"name": names[0]}, {"name": names[1], "dev": True}]
+    plan = propose(row("one", paths=[path], checks=["test"]), checks=None, dependencies=wanted)
+    project.script(story([turn(put(path, uses)), FINISH], plan))
+    project.run("chat", "--request", "One", typed="confirm\n")
+    assert project.subjects()[1:3] == [f"Depend on {', '.join(names)}", "Add one"]
+
+
 def test_a_package_that_does_not_exist_leaves_the_project_as_it_was(set_up):
     project = set_up({"requirements.txt": "six", "zero.py": FILES["zero.py"], "test_zero.py": FILES["test_zero.py"]})
     project.script(story(plan=propose("one", dependencies=[{"name": "six", "version": "==0.0.404"}])))
@@ -133,7 +180,10 @@ def test_a_package_that_is_listed_by_its_path_is_checked_as_it_now_is(set_up, ma
         "lib/more.js": "",
     }
     ignored = "node_modules\n.pnp.*\n.yarn\n*lock*\n"
-    project = set_up({"package.json": json.dumps(package), "check.js": "require('own');", ".gitignore": ignored} | own)
+    project = set_up(
+        {"package.json": json.dumps(package, indent=2) + "\n", "check.js": "require('own');", ".gitignore": ignored}
+        | own
+    )
     breaks, mends = (
         turn(call("run", command="rm lib/more.js"), *FINISH["calls"]),
         turn(put("lib/index.js", ""), *FINISH["calls"]),

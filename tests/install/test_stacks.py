@@ -54,7 +54,7 @@ def committed(make_project):
     [
         ({"pyproject.toml": PYTHON, "uv.lock": "", ".python-version": "3.13.1\n"}, "uv", "python:3.13-slim", "--frozen", "unittest"),
         ({"pyproject.toml": f'{PYTHON}requires-python = "<3.12"', "poetry.lock": ""}, "Poetry", "python:3.11-slim", "poetry install", "unittest"),
-        ({"pyproject.toml": PYTHON, "pdm.lock": "", "conftest.py": ""}, "PDM", "python:3.12-slim", "pdm sync", "pytest -q"),
+        ({"pyproject.toml": PYTHON, "pdm.lock": "", "conftest.py": ""}, "PDM", "python:3.12-slim", "sync --no-self", "pytest -q"),
         ({"Pipfile": "", "Pipfile.lock": "", "manage.py": ""}, "Pipenv", "python:3.12-slim", "pipenv sync", "manage.py test"),
         ({"pyproject.toml": f'{PYTHON}[tool.hatch.envs.default]\ndependencies = ["six"]'}, "pip", "python:3.12-slim", " six", "unittest"),
         ({"setup.py": "", "tox.ini": "[testenv]\ncommands = pytest --cov=a --doctest-modules a {posargs}", "a/b.py": ""}, "pip", "python:3.12-slim", "-e .", "-q --doctest-modules a"),
@@ -105,6 +105,20 @@ def test_node_is_within_the_projects_range(committed, engines, major):
     )
 
 
+@pytest.mark.parametrize(
+    ("declared", "flag"),
+    [
+        ("[project.optional-dependencies]\ndev = []", "--optional dev"),
+        ("[dependency-groups]\ndev = []\ntests = []", "--group tests"),
+        ("[tool.poetry.dependencies]\nsix = '*'\n[tool.poetry.group.test.dependencies]", "--group test"),
+        ("", "--dev"),
+    ],
+)
+def test_a_package_for_the_tests_goes_where_the_project_keeps_those(committed, declared, flag):
+    (part,) = find_parts(committed({"pyproject.toml": PYTHON + declared}))
+    assert part.add(Dependency.parse("dev:idna")).endswith(f" {flag} idna")
+
+
 def test_pips_index_reaches_uv_and_its_token_is_known_as_a_secret(committed, tmp_path, monkeypatch):
     (part,) = find_parts(committed({"pyproject.toml": '[tool.poetry.dependencies]\npython = ">=3.9,<3.12"'}))
     for name, value in {"HOME": str(tmp_path), "PIP_INDEX_URL": "https://a.invalid/Path0123Token/simple"}.items():
@@ -139,6 +153,12 @@ def test_an_unknown_stack_gets_the_projects_own_dockerfile_and_its_lock_files(co
         committed({".devcontainer/Dockerfile": "FROM ruby", "Gemfile.lock": "", "a.rb": ""}), BuildChoices()
     )
     assert (recipe.dockerfile, list(recipe.context), recipe.installs) == ("FROM ruby", ["Gemfile.lock"], [])
+
+
+def test_downloads_trust_what_this_machine_does_but_get_no_private_key(committed, tmp_path, monkeypatch):
+    (tmp_path / "bundle").write_text("ROOTS\n-----BEGIN RSA PRIVATE KEY-----\nabc\n-----END RSA PRIVATE KEY-----\n")
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "bundle"))
+    assert Recipe(committed({"package.json": NODE}), BuildChoices()).context["tabilet-ca.crt"] == b"ROOTS\n"
 
 
 def test_a_committed_file_cannot_ask_for_a_secret(committed, tmp_path, monkeypatch):
@@ -195,6 +215,19 @@ def test_services_are_suggested_without_mounts_privileges_or_the_users_variables
             {"DATABASE_URL": "postgres://db/app"},
         ),
     }  # fmt: skip
+
+
+@pytest.mark.parametrize(
+    ("ports", "port"), [("5432/tcp", "${{ job.services.db.ports[5432] }}"), ("'5433:5432'", "5433")]
+)
+def test_of_several_databases_a_variable_leads_to_the_chosen_one_on_its_own_port(committed, ports, port):
+    addresses = ("sqlite:///:memory:", f"postgresql://localhost:{port}/a", "mysql://localhost/a")
+    steps = [{"env": {"DATABASE_URL": address, "DB_PORT": port}} for address in addresses]
+    workflow = (
+        f"jobs: {{test: {{services: {{db: {{image: postgres, ports: [{ports}]}}}}, steps: {json.dumps(steps)}}}}}"
+    )
+    found = suggested_services(committed({".github/workflows/a.yml": workflow}))["db"]
+    assert found.env == {"DATABASE_URL": "postgresql://localhost:5432/a", "DB_PORT": "5432"}
 
 
 JUNK = st.recursive(

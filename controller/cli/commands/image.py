@@ -33,6 +33,8 @@ def show_recipe(screen: Screen, recipe: Recipe, project: Path) -> None:
     network = f"a network ({recipe.choices.network or 'default'})"
     screen.heading(f"Image to build, with {network}: {tag_for(project)}")
     screen.show("\n".join(f"  {line}" for line in recipe.dockerfile.splitlines()), "dim", wrap=False)
+    if recipe.ca_bundle:
+        screen.show(f"  Downloads trust the certificates in {recipe.ca_bundle}")
     if recipe.own_dockerfile:
         screen.show(f"  Sent to the build: {some_of(list(recipe.context), 20) or 'nothing'}")
     for part in recipe.installs:

@@ -33,12 +33,18 @@ def _as_json(tried: Tried) -> dict[str, object]:
     return {"argv": tried.check.argv, "status": tried.run.status, **counts, "seconds": tried.run.seconds}
 
 
-def _show(screen: Screen, tried: Tried, *, kept: bool) -> None:
+def _show(screen: Screen, tried: Tried, *, kept: bool, is_a_later_choice: bool) -> None:
     line = f"  {one_line(tried.check.name)}: {result_of_run(tried.run)}, in {duration(tried.run.seconds)}"
-    screen.show(line + ("" if kept else ". Left out."), "green" if tried.can_run else "yellow")
-    if not tried.can_run:
+    mostly_fails = bool(tried.run.tests and tried.run.tests.failed > tried.run.tests.passed)
+    screen.show(line + ("" if kept else ". Left out."), "green" if tried.can_run and not mostly_fails else "yellow")
+    if is_a_later_choice:
+        screen.show(f"    The first guess did not work, so this is `{shlex.join(tried.check.argv)}`.", wrap=False)
+    if mostly_fails or not tried.can_run:
         screen.show("\n".join(f"    | {line}" for line in tried.detail.split("\n")[-15:]), "dim", wrap=False)
-    elif tried.failures:
+    if mostly_fails and tried.can_run:
+        advice = "If they lack a package, variable or service, add it with `--package`, `--env` or `--service`."
+        screen.show(f"    Most tests fail already, and a failing test guards nothing. {advice}", "yellow")
+    elif tried.failures and tried.can_run:
         screen.show(f"    Known failures, which will block nothing: {some_of(tried.failures)}")
     if tried.check.seconds:
         screen.show(f"    It gets {duration(tried.check.seconds)} for each run.")
@@ -54,10 +60,10 @@ def try_and_report(
             trials = try_checks(project, saved, candidates, engine_socket, controls)
     # A guess that fails is a linter which the project does not keep to, or tests that cannot run here.
     kept = [tried for tried in trials if tried.can_run or tried.check.name in saved.chosen_checks]
-    for tried in trials:
+    for tried, listed in zip(trials, candidates, strict=True):
         needed = math.ceil(tried.run.seconds * TIME_MARGIN)
         tried.check.seconds = needed if tried.can_run and needed > Limits().max_command_seconds else None
-        _show(screen, tried, kept=tried in kept)
+        _show(screen, tried, kept=tried in kept, is_a_later_choice=tried.check.argv != listed[0].argv)
     saved.checks = [tried.check for tried in kept]
     save_settings(project, saved)
     result = {

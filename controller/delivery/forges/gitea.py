@@ -1,10 +1,13 @@
 """Gitea and Forgejo."""
 
 import os
+import time
 from collections.abc import Iterator
 
-from .forge import Json, Place, answers
+from .forge import Json, Place, Pull, answers
 from .hub import Hub
+
+CONFLICT_CHECK_SECONDS = 8
 
 
 class Gitea(Hub):
@@ -22,6 +25,13 @@ class Gitea(Hub):
         named = os.environ.get("GITEA_SERVER_URL", "").rstrip("/")
         is_its_host = self.place.site == named if named else is_own
         return (os.environ.get("GITEA_TOKEN") or os.environ.get("FORGEJO_TOKEN") or "").strip() if is_its_host else ""
+
+    def pull(self, number: int) -> Pull:
+        """For a few seconds after a push it calls any pull request unmergeable, while it looks for conflicts."""
+        deadline = time.monotonic() + CONFLICT_CHECK_SECONDS
+        while (found := super().pull(number)).state == "conflicting" and time.monotonic() < deadline:
+            time.sleep(0.5)
+        return found
 
     def review_comments(self, number: int) -> Iterator[Json]:
         for review in self.pages(f"/pulls/{number}/reviews"):

@@ -48,7 +48,6 @@ def read(folder: Folder) -> Part:
 
     # Optional downloads, of a browser for example, fail where only a registry is in reach.
     retries = [f"{command} {manager.no_scripts}" for command in (install, manager.lenient) if command]
-    attempts = [install, *(f"{{ echo 'Note: that failed, so this ran: {retry}'; {retry}; }}" for retry in retries)]
     part = Part(
         "node",
         manager=manager.package or "npm",
@@ -65,9 +64,11 @@ def read(folder: Folder) -> Part:
         settings=[
             f"export npm_config_cache={DOWNLOADS}/npm npm_config_offline=false npm_config_prefer_offline=true",
             "export npm_config_audit=false npm_config_fund=false",
+            # By default it waits over a minute for each package before it says that it cannot connect.
+            "export npm_config_fetch_retry_mintimeout=1000 npm_config_fetch_retry_maxtimeout=4000",
             manager.settings,
         ],
-        fetch=[" || ".join(attempts)],
+        fetch=[" \\\n    ".join(["first_that_works", *map(shlex.quote, [install, *retries])])],
         covers=lambda path: f"{path}/package.json" in map(folder.whole, folder.matching(*members)),
         package_name=r"(@[\w.-]+/)?[\w.-]+",
         environment={"npm_config_update_notifier": "false", "npm_config_offline": "true"} | manager.environment,

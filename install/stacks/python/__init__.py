@@ -10,7 +10,7 @@ from ..committed import Folder, dig
 from ..part import DOWNLOADS, INSTALLED, Part, Stack
 from . import checks
 from .indexes import credentials
-from .managers import MANAGERS, find_manager
+from .managers import MANAGERS, find_manager, uv
 from .managers.manager import Manager
 from .needs import Needs
 
@@ -56,9 +56,9 @@ def _adder(manager: Manager | None, needs: Needs) -> Callable[[Dependency], str]
         version = f"=={dependency.version}" if dependency.version[:1].isdigit() else dependency.version
         spec = shlex.quote(dependency.name + version)
         if manager:
-            return f"{manager.add} {manager.for_development if dependency.dev else ''} {spec}"
+            return f"{manager.add}{manager.for_development(needs) if dependency.dev else ''} {spec}"
         if not needs.is_dynamic and dig(needs.pyproject, "project"):
-            return f"uv add -q --frozen {'--dev' if dependency.dev else ''} {spec}"
+            return f"uv add -q --frozen{uv.for_development(needs) if dependency.dev else ''} {spec}"
         name = shlex.quote(needs.requirement_files[-1 if dependency.dev else 0])
         return f'[ -z "$(tail -c 1 {name})" ] || echo >> {name}; echo {spec} >> {name}'
 

@@ -41,6 +41,7 @@ class Needs:
         is_static = project and not {"dependencies", "optional-dependencies"} & set(dig(project, "dynamic"))
         self.is_dynamic = self.is_package and not is_static
         self.extras = self._extras()
+        self.test_extras = _for_tests(self.extras)
         self.groups = _for_tests(dig(self.pyproject, "dependency-groups"))
         self.poetry_groups = _for_tests(dig(self._tool, "poetry", "group"))
         self.requirement_files = self._requirement_files()

@@ -15,7 +15,8 @@ class Manager:
     # The command that installs the dependencies, but not the project, into the active virtual environment.
     install: Callable[[Needs], str]
     add: str
-    for_development: str = "--dev"
+    # The flags of `add` that put a package where the project keeps what its tests need.
+    for_development: Callable[[Needs], str] = lambda _: " --dev"
     # The project's other files that its install reads, and the user's that name private indexes.
     project_files: tuple[str, ...] = ()
     user_files: tuple[str, ...] = ()

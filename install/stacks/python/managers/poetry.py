@@ -16,7 +16,7 @@ MANAGER = Manager(
     is_declared=lambda needs: bool(dig(needs.pyproject, "tool", "poetry", "dependencies")),
     install=_install,
     add="uvx -q poetry add -n --lock",
-    for_development="--group=dev",
+    for_development=lambda needs: needs.flags("--group", needs.poetry_groups[:1] or ["dev"]),
     project_files=("poetry.toml",),
     user_files=(".config/pypoetry/auth.toml",),
 )
