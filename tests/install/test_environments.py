@@ -3,6 +3,7 @@
 import json
 import os
 import pty
+import re
 import shutil
 import subprocess
 import sys
@@ -190,7 +191,7 @@ def test_a_package_that_is_listed_by_its_path_is_checked_as_it_now_is(set_up, ma
     )
     project.script(story([breaks, mends], propose(row("one", paths=["lib/*"], checks=["test"]), checks=None)))
     project.run("chat", "--request", "One", typed="confirm\n")
-    assert "Cannot find module './more'" in project.results()[1]
+    assert re.search(r"(?s)Error: Check test .*/more", project.results()[1])
 
 
 def test_a_private_registrys_token_is_used_and_kept_nowhere(set_up):
