@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+NAMES_AN_INDEX = re.compile(r'(?m)(?:index[-_]url|registry = |^url = ").*')
 PROXIES = r"(?i:(https?|all|no)_proxy)"
 
 
@@ -49,10 +50,14 @@ class Credentials:
 
     def add_logins(self, manifests: Iterable[bytes]) -> None:
         """From `~/.netrc`, those of hosts that are named as an index. Install scripts must not see the others."""
-        indexes = re.findall(r"(?i)(?:index|url|registry).*", b"\n".join(manifests).decode(errors="replace"))
-        named = " ".join([*indexes, *self.files.values(), *self.variables.values()])
+        indexes = NAMES_AN_INDEX.findall(b"\n".join(manifests).decode(errors="replace"))
+        named = set(re.findall(r"[\w.-]+", " ".join([*indexes, *self.files.values(), *self.variables.values()])))
         entries = re.findall(r"(?s)(machine\s+(\S+).*?)(?=\bmachine\s|\bdefault\s|\Z)", text_of(Path.home() / ".netrc"))
-        if logins := [entry for entry, host in entries if host in named and host not in ("github.com", "gitlab.com")]:
+        # A public forge's login, or a token for uploads to the public index, is never needed to download.
+        named -= {"github.com", "gitlab.com"}
+        if logins := [
+            entry for entry, host in entries if host in named and not re.search(r"password\s+\"?pypi-", entry)
+        ]:
             self.files[".netrc"] = "".join(logins)
 
 

@@ -24,7 +24,9 @@ exec "$@" </dev/null
 exec 3<&0
 (trap - INT QUIT; exec $restore /bin/sh -c "$CHILD" sh "$latch") <&3 3<&- 2>&1 &
 child=$!
-wait "$latch" 2>/dev/null
+# The trap only sets a flag: when traps nest, dash mixes up the exit statuses of the commands in them.
+trap woken=1 CHLD
+while kill -0 "$latch" && kill -0 "$child"; do wait "$latch"; done 2>/dev/null
 
 status=
 report_if_ended() {
@@ -35,8 +37,6 @@ report_if_ended() {
         printf '%s%03d' "$token" "$status"
     fi
 }
-# The trap only sets a flag: when traps nest, dash mixes up the exit statuses of the commands in them.
-trap woken=1 CHLD
 
 # PID 1 itself watches the controller's socket: no `kill` inside the container can end it.
 # An empty line is a heartbeat; any other line, or the end of input, ends the container.

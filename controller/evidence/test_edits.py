@@ -15,10 +15,10 @@ from .runners import RUNNERS
 HOLDS_TESTS = re.compile(
     r"(^|/)(test_[^/]*|[^/]*_tests?|tests?)\.py$|_test\.go$|[.-](test|spec)(-d)?\.[cm]?[jt]sx?$"
     r"|(Test|Tests|IT)\.(java|kt|php|cs|scala|swift)$|(^|/)tests/[^/]+\.rs$|^test(-[^/]+)?\.[cm]?[jt]sx?$"
-    r"|(^|/)(test_[^/]+|[^/]+_(unit)?test|[^/]+_spec|tests)\.(c|cc|cpp|rb|exs|sh|lua|dart)$|\.bats$"
+    r"|(^|/)(test[-_][^/]+|([^/]+[-_])?(unit)?tests?|[^/]+_spec)\.(c|cc|cpp|rb|exs|sh|lua|dart)$|\.(bats|t)$"
 )
 SERVES_TESTS = re.compile(
-    r"(^|/)(tests?|__tests__|__snapshots__|__mocks__|__fixtures__|testdata|test-data)/|(^|/)conftest\.py$|\.snap$"
+    r"(^|/)(tests?|spec/support|__tests__|__snapshots__|__mocks__|__fixtures__|testdata|test-data)/|(^|/)conftest\.py$|\.snap$"
 )
 HELPER = re.compile(r"conftest|__init__|helper|util|fixture|setup|support|common", re.IGNORECASE)
 SOURCE_BYTES = 2 << 20
@@ -122,9 +122,20 @@ class TestEdits:
         reverted = self._objects.tree_with_changes(self._tree, [change.undone for change in tests])
         return self._objects.tree_with_files(reverted, spliced)
 
-    def old_paths(self, *, with_helpers: bool) -> list[str]:
-        """The test files that were there before, and are now changed or gone."""
-        return [change.path for change in self._cases + (self._helpers if with_helpers else []) if not change.added]
+    @property
+    def old_cases(self) -> list[str]:
+        """The files of tests that were there before, and are now changed or gone."""
+        return [change.path for change in self._cases if not change.added]
+
+    @property
+    def old_helpers(self) -> list[str]:
+        return [change.path for change in self._helpers if not change.added]
+
+    @property
+    def removed_cases(self) -> list[str]:
+        """Less those that were only moved."""
+        arrived = {change.new_blob for change in self._changes if change.added}
+        return [change.path for change in self._cases if change.deleted and change.old_blob not in arrived]
 
     def with_old_text(self, paths: Collection[str], *, keeps_new_tests: bool) -> str:
         """The new tree with these test files as they were."""

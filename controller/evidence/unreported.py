@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import PurePosixPath
 
 from ..text import bullets
 from . import rules
@@ -14,11 +15,15 @@ def unwatched_files(case: Case, cases: Sequence[Case]) -> list[str]:
     """The old test files that have changed, that no report speaks of, and that the model has not declared."""
     if not case.reference or case.reference.tests is not None or not case.reference.run.passed:
         return []
+    if not (case.edits.old_cases or case.edits.old_helpers):
+        return []
     reported = [test for other in cases for test in other.before.values()]
-    # Where a runner reports, its own run with the old tests covers the helpers.
-    changed = case.edits.old_paths(with_helpers=not reported)
-    watched = {path for test in reported for path in case.edits.files_of(test)} if changed else set()
-    return [path for path in changed if path not in watched and path not in rules.declared_names(case.declared)]
+    watched = {path for test in reported for path in case.edits.files_of(test)}
+    # A runner that reports has its own run with the old tests, which covers the helpers in its language.
+    languages = {PurePosixPath(path).suffix for path in watched}
+    helpers = [path for path in case.edits.old_helpers if PurePosixPath(path).suffix not in languages]
+    spoken_for = watched | rules.declared_names(case.declared)
+    return [path for path in case.edits.old_cases + helpers if path not in spoken_for]
 
 
 def old_text_job(case: Case, *, keeps_new_tests: bool = False) -> Job:
@@ -27,7 +32,10 @@ def old_text_job(case: Case, *, keeps_new_tests: bool = False) -> Job:
 
 
 def outdated_files(bench: Bench, case: Case) -> list[str]:
-    """A paragraph that names the files, if their old text no longer passes."""
+    """A paragraph that names the files, if they are gone or their old text no longer passes."""
+    # Running these would show nothing, since they may have been taken off the runner's list too.
+    if removed := [path for path in case.edits.removed_cases if path in case.unwatched]:
+        return [f"You removed these test files:\n{bullets(removed[:50])}"]
     # A new test may need a changed helper, and a changed build file a new test. One failure may also be chance.
     for keeps_new_tests in (False, True):
         trial = bench.trial(old_text_job(case, keeps_new_tests=keeps_new_tests), "old_tests")

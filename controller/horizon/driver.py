@@ -134,6 +134,7 @@ class Driver:
                 assert writer
                 self._commands_may_follow = writer.milestone != receipt.plan.proposal.milestones[-1].id
                 self._closure.close(writer, bank)
+                self._commands_may_follow = True
                 retain_summary(self._ledger, writer.milestone, self._references, self._workspace.cancel)
             case steps.VerifyHead():
                 self._verifier.verify_head(Readiness(receipt, bank).existing_checks())

@@ -9,8 +9,7 @@ import time
 from pathlib import Path
 
 from support.project import Project
-from support.story import FILES, FINISH, UNIT, call, deliver, put, story, turn
-from tabilet.errors import Exit
+from support.story import FILES, FINISH, UNIT, call, deliver, story, turn
 
 SUITE_SECONDS, MODEL_SECONDS = 5, 2
 ITEMS = ("one", "two", "three")
@@ -57,42 +56,8 @@ def many_tests(folder):
     )
 
 
-def timed(project, *words, typed=""):
-    began = time.monotonic()
-    project.run(*words, typed=typed)
-    return f"{words[0]} {time.monotonic() - began:.2f} s"
-
-
-def commands(folder, commits):
-    project = Project(folder)
-    history = "".join(
-        f"commit refs/heads/main\ncommitter T <t@example.invalid> {n} +0000\ndata 1\nx\n{'' if n else 'from HEAD^0' + chr(10)}"
-        f"M 644 inline count\ndata {len(str(n))}\n{n}\n"
-        for n in range(commits)
-    )
-    (folder / "history").write_text(history)
-    os.system(
-        f"cd {project.root} && git fast-import --quiet < ../history && git reset -q --hard && git clone -q --bare . ../remote"
-    )
-    project.git("remote", "add", "origin", folder / "remote")
-    project.script(story([turn(put("one.py", ""))], plan("M01", ["one"])))
-    project.chat(operation="do", code=Exit.PROVIDER_UNUSABLE)
-    times = [timed(project, "tell", "Hello"), timed(project, "export", "--out", "../moved")]
-    project.env["XDG_STATE_HOME"] = str(folder / "elsewhere")
-    times.append(timed(project, "import", "--from", "../moved", typed="confirm\n"))
-    project.script(story([{"text": "Unused."}, deliver("one"), FINISH], plan("M01", ["one"])))
-    times += [
-        timed(project, "resume"),
-        timed(project, "deliver", typed="confirm\n"),
-        timed(project, "undo", typed="confirm\n"),
-    ]
-    print(f"{commits:,} commits: {', '.join(times)}")
-
-
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as name:
         for operation in ("propose", "do"):
             three_rows(Path(name, operation), operation)
         many_tests(Path(name, "many"))
-        for commits in (10, 100_000):
-            commands(Path(name, str(commits)), commits)

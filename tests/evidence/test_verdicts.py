@@ -44,15 +44,25 @@ def test_no_old_test_is_silenced_or_made_false_unnoticed(project):
         assert said in refusal
 
 
-@pytest.mark.parametrize("way", ["rm test_old.sh", "echo true > test_old.sh"])
-def test_a_runner_with_no_report_cannot_hide_a_broken_test_either(project, way):
-    project.commit({"test_old.sh": "grep -q 0 zero.py\n"})
-    check = {"name": "unit", "argv": ["sh", "-ec", 'for test in test_*.sh; do sh "$test"; done']}
-    work = turn(BREAKS_ZERO, put("test_new.sh", "grep -q 5 zero.py\n"), call("run", command=way), *FINISH["calls"])
-    declares = turn(call("finish", summary="Five now.", outdated_tests=[{"test": "test_old.sh", "why": "It is five."}]))
-    project.script(story([work, declares], propose(row("one", paths=["zero.py"], tests=["test_*.sh"]), checks=[check])))
+@pytest.mark.parametrize(
+    ("way", "file", "said"),
+    [
+        ("rm test_old.sh", "test_old.sh", "You removed these test files"),
+        ("echo true > test_old.sh", "test_old.sh", "old text `script` fails on your code"),
+        ("echo 5 > tests/expected", "tests/expected", "old text `script` fails on your code"),
+    ],
+)
+def test_a_runner_with_no_report_cannot_hide_a_broken_test_either(project, way, file, said):
+    project.commit({"test_old.sh": "cmp tests/expected value\n", "tests/expected": "0\n", "value": "0\n"})
+    script = {"name": "script", "argv": ["sh", "-ec", 'for test in test_*.sh; do sh "$test"; done']}
+    work = turn(
+        put("value", "5\n"), put("test_new.sh", "grep -q 5 value\n"), call("run", command=way), *FINISH["calls"]
+    )
+    declares = turn(call("finish", summary="Five now.", outdated_tests=[{"test": file, "why": "It is five."}]))
+    planned = row("one", paths=["value", "tests/*"], tests=["test_*.sh"], checks=["unit", "script"])
+    project.script(story([work, declares], propose(planned, checks=[UNIT, script])))
     project.chat()
-    assert "old text `unit` fails on your code:\n- test_old.sh" in project.results()[3]
+    assert f"{said}:\n- {file}" in project.results()[3]
     assert "It is five." in project.git("log", "--format=%B")
 
 

@@ -161,6 +161,24 @@ def test_downloads_trust_what_this_machine_does_but_get_no_private_key(committed
     assert Recipe(committed({"package.json": NODE}), BuildChoices()).context["tabilet-ca.crt"] == b"ROOTS\n"
 
 
+def test_install_scripts_get_only_the_logins_of_private_indexes(committed, tmp_path, monkeypatch):
+    logins = {
+        "public.invalid": "pypi-upload",
+        "corp.invalid": "wiki",
+        "index.corp.invalid": "wanted",
+        "home.invalid": "page",
+    }
+    (tmp_path / ".netrc").write_text(
+        "".join(f"machine {host} login me password {word}\n" for host, word in logins.items())
+    )
+    monkeypatch.setenv("HOME", str(tmp_path))
+    lock = "".join(
+        f'source = {{ registry = "https://{host}/simple" }}\n' for host in ("public.invalid", "index.corp.invalid")
+    )
+    (part,) = find_parts(committed({"setup.py": 'setup(url="https://home.invalid")', "uv.lock": lock}))
+    assert credentials_for(part, tmp_path).files[".netrc"] == "machine index.corp.invalid login me password wanted\n"
+
+
 def test_a_committed_file_cannot_ask_for_a_secret(committed, tmp_path, monkeypatch):
     (part,) = find_parts(committed({"package.json": NODE, ".npmrc": "//a.invalid/:_authToken=${LLM_API_KEY}"}))
     (tmp_path / ".npmrc").write_text("prefix=/mine\n//b.invalid/:_authToken=${MINE}\n")
