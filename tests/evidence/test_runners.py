@@ -61,6 +61,12 @@ XFAIL = "@pytest.mark.xfail\ndef test_off():\n    assert 0\n"
 SCRIPT = ("lib.cjs", "BODY", "exports.NAME = () => #N;\n")
 MOCHA = "describe('group', () => { it('NAME', () => require('assert').equal(require('../lib.cjs').NAME(), #N)); });\n"
 JS_TESTS, SKIP_JS = ("test/GROUP.test.js", "BODY", MOCHA), "it.skip('off', () => {});\n"
+AVA = (
+    JS_TESTS[0],
+    "const test = require('ava');\nBODY",
+    "test('NAME', (t) => t.is(require('../lib.cjs').NAME(), #N));\n",
+)
+SKIP_AVA = "test.failing('off', (t) => t.fail());\n"
 JAVA = ("src/main/java/Lib.java", "public class Lib {\nBODY}\n", "  static int NAME() { return #N; }\n")
 JUNIT = (
     "src/test/java/GROUPTest.java",
@@ -73,6 +79,12 @@ CMAKE = "cmake_minimum_required(VERSION 3.21)\nproject(a NONE)\nenable_testing()
 
 def scripts(test):
     return {"package.json": json.dumps({"scripts": {"test": test}})}
+
+
+def ava(version, *, behind_npm):
+    modules = f"/ava/{version}/node_modules"
+    command = f"env NODE_PATH={modules} {modules}/.bin/ava --fail-fast --serial"
+    return Sample("ava", "npm test" if behind_npm else command, SCRIPT, AVA, SKIP_AVA, scripts(command))
 
 
 SAMPLES = {
@@ -103,6 +115,10 @@ SAMPLES = {
         (JS_TESTS[0], "const { describe, it } = require('node:test');\nBODY", MOCHA),
         SKIP_JS,
     ),
+    "ava 3": ava(3, behind_npm=False),
+    "ava 4": ava(4, behind_npm=True),
+    "ava 5": ava(5, behind_npm=False),
+    "ava 6": ava(6, behind_npm=True),
     "go": Sample(
         "go",
         "go test ./...",

@@ -25,6 +25,8 @@ ENV PATH=/opt/venv/bin:/node_modules/.bin:$PATH""",
 RUN python3 -m venv /opt/venv && /opt/venv/bin/pip install -q 'pytest<7.2'
 RUN mkdir /js && cd /js && npm install --no-audit --no-fund nyc@14 mocha@6 && mv node_modules /
 ENV PATH=/opt/venv/bin:/node_modules/.bin:$PATH""",
+    "ava": f"""RUN {APT} nodejs npm >/dev/null
+RUN for n in 3 4 5 6; do npm install --no-audit --no-fund --prefix /ava/$n ava@$n || exit 1; done""",
     "go": f"RUN {APT} golang-go >/dev/null\nENV GOCACHE=/workspace/out CGO_ENABLED=0",
     "rust": f"RUN {APT} cargo >/dev/null",
     "cmake": f"RUN {APT} cmake make >/dev/null",

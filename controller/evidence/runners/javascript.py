@@ -1,4 +1,4 @@
-"""Mocha and `node --test`, which `hooks/node/` joins; and Jest and Vitest, which share a JSON report."""
+"""AVA, Mocha and `node --test`, which `hooks/node/` joins; and Jest and Vitest, which share a JSON report."""
 
 import json
 from collections.abc import Iterator
