@@ -11,11 +11,6 @@ MOST_LISTED = 30
 MOST_CHARS = 50_000
 # A word joiner is invisible, and ends a mention, an issue's number or a link for every forge.
 JOINER = "\u2060"
-TEMPLATES = [
-    f"{folder}{name}.md"
-    for folder in (".github/", ".gitea/", ".forgejo/", "docs/", "")
-    for name in ("pull_request_template", "PULL_REQUEST_TEMPLATE")
-]
 
 
 def inert(text: str) -> str:

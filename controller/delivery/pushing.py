@@ -12,7 +12,7 @@ from ...receipts.receipt import Receipt
 from ...sandbox.git import Git, nul_joined
 from ..bank.loading import read_commit
 from ..text import one_line
-from .description import TEMPLATES, evidence_text, in_template, inert
+from .description import evidence_text, in_template, inert
 from .forges import item_at, place_of, require_forge
 from .observation import Hold, repair_name
 from .outgoing import SIGN, SIGNOFF, WITHOUT_BANK, Outgoing, outgoing_commits, rewrite
@@ -76,7 +76,7 @@ def _description(users: UsersGit, receipt: Receipt, address: str) -> str:
     asked, issue = item_at(receipt.plan.request), ""
     if asked and asked.kind == "issue" and (place := place_of(asked.repository)):
         issue = f"#{asked.number}" if place == place_of(address) else asked.address
-    templates = users.repository.git.read(receipt.plan.base, *TEMPLATES, most_bytes=10_000)
+    templates = users.repository.git.read(receipt.plan.base, *require_forge(address).TEMPLATES, most_bytes=10_000)
     return in_template(
         next(iter(templates.values()), b"").decode("utf-8-sig", errors="replace"), evidence_text(receipt, issue)
     )

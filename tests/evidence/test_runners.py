@@ -101,13 +101,20 @@ SAMPLES = {
         SKIP_CASE,
         {"site_settings.py": "SECRET_KEY = 'k'\n"},
     ),
-    "jest": Sample("scripts", "npm test", SCRIPT, JS_TESTS, SKIP_JS, scripts("NODE_OPTIONS=--no-warnings jest")),
+    "jest": Sample(
+        "scripts",
+        "npm test",
+        SCRIPT,
+        JS_TESTS,
+        SKIP_JS,
+        scripts("NODE_OPTIONS=--no-warnings jest --bail 1 --maxWorkers 1"),
+    ),
     "mocha": Sample("scripts", "mocha --bail --reporter dot", SCRIPT, JS_TESTS, SKIP_JS),
     "mocha under nyc 14": Sample(
         "old", "npm test", SCRIPT, JS_TESTS, SKIP_JS, scripts("nyc --silent --temp-dir /tmp/nyc mocha")
     ),
     "pytest 7": Sample("old", "python3 -m pytest", PYTHON, PYTEST, XFAIL),
-    "vitest": Sample("scripts", "vitest --globals", SCRIPT, JS_TESTS, SKIP_JS),
+    "vitest": Sample("scripts", "vitest --globals --bail 1 --no-file-parallelism", SCRIPT, JS_TESTS, SKIP_JS),
     "node": Sample(
         "scripts",
         "node --test",

@@ -62,6 +62,8 @@ def committed(make_project):
         ({"package.json": f"\ufeff{NODE}", "pnpm-lock.yaml": "lockfileVersion: '6.0'"}, "pnpm@8", "node:22-slim", "--frozen-lockfile", "pnpm run test"),
         ({"package.json": NODE[:-1] + ', "packageManager": "yarn@4.1.0+sha1.ab"}'}, "@yarnpkg/cli-dist@4.1.0", "node:22-slim", "yarn install", "yarn run test"),
         ({"package.json": NODE[:-1] + ', "engines": {"node": ">=24"}}', "bun.lock": ""}, "bun@1", "node:24-slim", "bun install", "bun run test"),
+        ({"package.json": NODE[:-1] + ', "packageManager": "pnpm@9.1.0"}', "package-lock.json": "{}"}, "pnpm@9.1.0", "node:22-slim", "'pnpm install'", "pnpm run test"),
+        ({"meson.build": "", "a.c": ""}, "Meson", "debian:stable-slim", "", "meson test"),
         ({"go.work": "use (\n\t./a\n\t./b\n)", "a/go.mod": "", "b/go.mod": ""}, "Go modules", "golang:1", "mod download", "./a/... ./b/..."),
         ({"Cargo.toml": "", "rust-toolchain.toml": 'toolchain.channel = "1.80"'}, "Cargo", "rust:1.80", "fetch", "cargo test --workspace"),
         ({"pom.xml": "<release>25</release>"}, "Maven", "maven:3-eclipse-temurin-25", "mvn", "mvn -B -o -q test"),

@@ -50,10 +50,22 @@ def place_of(address: str) -> Place | None:
     return Place("/".join([site, *filter(None, prefix)]), parts.hostname, f"{owner}/{name}")
 
 
+class _NoForge(Exception):
+    pass
+
+
 @functools.cache
 def _kind_at(place: Place) -> type[Forge]:
     """Raises where none answers, so that only an answer is remembered."""
-    return next(kind for kind in FORGES if kind.serves(place))
+    possible = []
+    for kind in FORGES:
+        if (answer := kind.serves(place)) == "yes":
+            return kind
+        if answer == "perhaps":
+            possible.append(kind)
+    if not possible:
+        raise _NoForge
+    return possible[0]
 
 
 def find_forge(address: str, remotes: Collection[str]) -> Forge | None:
@@ -63,7 +75,7 @@ def find_forge(address: str, remotes: Collection[str]) -> Forge | None:
     is_own = place.site in {own.site for own in map(place_of, remotes) if own}
     try:
         return _kind_at(place)(place, is_own=is_own)
-    except StopIteration:
+    except _NoForge:
         return None
 
 

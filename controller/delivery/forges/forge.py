@@ -17,6 +17,7 @@ Json = dict[str, Any]
 Verdict = Literal["passed", "skipped", "pending", "failed"]
 ItemKind = Literal["issue", "pull", "run"]
 PullState = Literal["open", "conflicting", "merged", "closed"]
+Answer = Literal["yes", "perhaps", "no"]
 PAGE = 50
 MOST_PAGES = 200
 LOG_CHARS = 12_000
@@ -49,16 +50,17 @@ class Pull:
     state: PullState
 
 
-def answers(address: str, field: str) -> bool:
-    """Asked with no token."""
+def answer_of(address: str, field: str) -> Answer:
+    """Whether an API that gives this field is there. It is asked with no token, which a private one refuses."""
     import httpx2  # slow to import, and most launches meet no forge
 
-    with contextlib.suppress(httpx2.HTTPError, ValueError):
+    with contextlib.suppress(httpx2.HTTPError, ValueError, TypeError):
         reply = httpx2.get(address, timeout=10)
-        return (
-            field in reply.json() if reply.is_success else reply.status_code in (401, 403) and "message" in reply.json()
-        )
-    return False
+        if reply.is_success and field in reply.json():
+            return "yes"
+        if reply.status_code in (401, 403) and "message" in reply.json():
+            return "perhaps"
+    return "no"
 
 
 class Forge(ABC):
@@ -67,6 +69,8 @@ class Forge(ABC):
     TOKEN_SCHEME = "Bearer"
     # What stands between a repository's web address and an item's number.
     ITEM_PATHS: dict[str, ItemKind] = {}
+    # Where a project keeps its template for pull requests.
+    TEMPLATES: tuple[str, ...] = ()
 
     def __init__(self, place: Place, *, is_own: bool) -> None:
         import httpx2
@@ -79,7 +83,7 @@ class Forge(ABC):
 
     @staticmethod
     @abstractmethod
-    def serves(place: Place) -> bool: ...
+    def serves(place: Place) -> Answer: ...
 
     @abstractmethod
     def endpoint(self) -> str:

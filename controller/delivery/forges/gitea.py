@@ -4,19 +4,19 @@ import os
 import time
 from collections.abc import Iterator
 
-from .forge import Json, Place, Pull, answers
-from .hub import Hub
+from .forge import Answer, Json, Place, Pull, answer_of
+from .github_like import GitHubLike
 
 CONFLICT_CHECK_SECONDS = 8
 
 
-class Gitea(Hub):
+class Gitea(GitHubLike):
     NAME = "Gitea, Forgejo"
     TOKEN_ADVICE = "Set GITEA_TOKEN or FORGEJO_TOKEN to a token that may write to the repository."
 
     @staticmethod
-    def serves(place: Place) -> bool:
-        return answers(f"{place.site}/api/v1/version", "version")
+    def serves(place: Place) -> Answer:
+        return answer_of(f"{place.site}/api/v1/version", "version")
 
     def api(self) -> str:
         return f"{self.place.site}/api/v1"

@@ -6,8 +6,8 @@ import subprocess
 from collections.abc import Iterator
 
 from ...text import joined
-from .forge import ForgeCheck, Json, Place, Verdict, answers
-from .hub import Hub
+from .forge import Answer, ForgeCheck, Json, Place, Verdict, answer_of
+from .github_like import GitHubLike
 
 VERDICTS: dict[str, Verdict] = {
     "success": "passed",
@@ -20,13 +20,15 @@ def _is_hosted(place: Place) -> bool:
     return place.site == "https://github.com" or (place.site.startswith("https:") and place.host.endswith(".ghe.com"))
 
 
-class GitHub(Hub):
+class GitHub(GitHubLike):
     NAME = "GitHub"
     TOKEN_ADVICE = "Run `gh auth login`, or set GH_TOKEN (GH_ENTERPRISE_TOKEN for your own server)."
 
     @staticmethod
-    def serves(place: Place) -> bool:
-        return _is_hosted(place) or answers(f"{place.site}/api/v3/meta", "verifiable_password_authentication")
+    def serves(place: Place) -> Answer:
+        return (
+            "yes" if _is_hosted(place) else answer_of(f"{place.site}/api/v3/meta", "verifiable_password_authentication")
+        )
 
     def api(self) -> str:
         return f"https://api.{self.place.host}" if _is_hosted(self.place) else f"{self.place.site}/api/v3"

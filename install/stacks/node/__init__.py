@@ -40,14 +40,14 @@ def read(folder: Folder) -> Part:
     members = _members(folder, package)
     packages = _packages(folder, members)
     checks = find_checks(folder, package, manager, members)
-    install = manager.locked if folder.matching(*LOCKS) else manager.unlocked
+    install = manager.locked if folder.matching(*manager.locks) else manager.unlocked
 
     def add(dependency: Dependency) -> str:
         flags = [manager.no_scripts, *(["-D"] if dependency.dev else [])]
         return f"{manager.add} {' '.join(flags)} {shlex.quote(f'{dependency.name}@{dependency.version}'.rstrip('@'))}"
 
     # Optional downloads, of a browser for example, fail where only a registry is in reach.
-    retries = [f"{command} {manager.no_scripts}" for command in (install, manager.lenient) if command]
+    retries = [f"{command} {manager.no_scripts}".strip() for command in (install, manager.lenient) if command]
     part = Part(
         "node",
         manager=manager.package or "npm",
@@ -68,7 +68,7 @@ def read(folder: Folder) -> Part:
             "export npm_config_fetch_retry_mintimeout=1000 npm_config_fetch_retry_maxtimeout=4000",
             manager.settings,
         ],
-        fetch=[" \\\n    ".join(["first_that_works", *map(shlex.quote, [install, *retries])])],
+        fetch=[" \\\n    ".join(["first_that_works", *map(shlex.quote, dict.fromkeys([install, *retries]))])],
         covers=lambda path: f"{path}/package.json" in map(folder.whole, folder.matching(*members)),
         package_name=r"(@[\w.-]+/)?[\w.-]+",
         environment={"npm_config_update_notifier": "false", "npm_config_offline": "true"} | manager.environment,

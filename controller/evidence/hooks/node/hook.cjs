@@ -12,14 +12,18 @@ function script() {
   }
 }
 
+// Each runner's script, and how to join it. The first group is the runner's folder.
+const RUNNERS = [
+  [/^(.*\/mocha)\/(bin\/_?mocha(\.[cm]?js)?|lib\/cli\/cli\.c?js)$/, (folder) => require('./mocha.cjs').join(folder)],
+  [/^(.*\/ava)\/entrypoints\/cli\.m?js$/, (folder) => require('./ava.cjs').joinModule(folder)],
+  [/\/node_modules\/ava\/cli\.js$/, () => require('./ava.cjs').joinCommonJs()],
+  [/^(.*\/vitest)\/(vitest\.mjs|dist\/cli\.m?js)$/, (folder) => require('./jest.cjs').joinVitest(folder)],
+  [/\/(jest|jest-cli)\/bin\/jest\.js$|\/react-scripts\/scripts\/test\.js$/, () => require('./jest.cjs').joinJest()],
+];
+
 if (process.env.TABILET_REPORTS && require('worker_threads').isMainThread) {
   const path = script();
-  const mocha = path.match(/^(.*\/mocha)\/(bin\/_?mocha(\.[cm]?js)?|lib\/cli\/cli\.c?js)$/);
-  const ava = path.match(/^(.*\/ava)\/entrypoints\/cli\.m?js$/);
+  const [pattern, join] = RUNNERS.find(([known]) => known.test(path)) || [];
   if (process.execArgv.includes('--test')) require('./node-test.cjs').join();
-  else if (mocha) require('./mocha.cjs').join(mocha[1]);
-  else if (ava) require('./ava.cjs').joinModule(ava[1]);
-  else if (path.endsWith('/node_modules/ava/cli.js')) require('./ava.cjs').joinCommonJs();
-  else if (/\/vitest\/(vitest\.mjs|dist\/cli\.m?js)$/.test(path)) require('./jest.cjs').joinVitest();
-  else if (/\/(jest|jest-cli)\/bin\/jest\.js$|\/react-scripts\/scripts\/test\.js$/.test(path)) require('./jest.cjs').joinJest();
+  else if (join) join(path.match(pattern)[1]);
 }

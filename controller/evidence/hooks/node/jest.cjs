@@ -13,21 +13,24 @@ function addArguments(words) {
 function claim() {
   const { path, done } = report.claim('jest');
   process.on('exit', done);
-  process.argv = process.argv.filter((word) => !/^(--bail(=\d+)?|-b)$/.test(word) || given(/^\d+$/));
+  const isBail = (word) => /^(--bail(=\w+)?|-b)$/.test(word);
+  process.argv = process.argv.filter((word, at, all) => !isBail(word) && !(/^\d+$/.test(word) && isBail(all[at - 1])));
   return path;
 }
 
 exports.joinJest = () => {
   if (given(/^--(outputFile|listTests|showConfig|version|clearCache)\b/)) return;
-  addArguments(['--json', `--outputFile=${claim()}`]);
+  addArguments(['--json', '--bail=0', `--outputFile=${claim()}`]);
   if (report.only) {
     const files = report.only.map((file) => file.replace(/[^\w/]/g, '\\$&')).join('|');
     addArguments(['--passWithNoTests', `--testPathIgnorePatterns=^(?!(${files})$)`]);
   }
 };
 
-exports.joinVitest = () => {
+exports.joinVitest = (folder) => {
   if (given(/^(bench|list|init|--version|--outputFile(=.*|\.json.*)?)$/)) return;
   addArguments([...(given(/^--reporter/) ? [] : ['--reporter=default']), '--reporter=json', `--outputFile.json=${claim()}`]);
+  // Early versions do not know the option.
+  if (!require(`${folder}/package.json`).version.startsWith('0.')) addArguments(['--bail=0']);
   if (report.only) addArguments(report.only);
 };

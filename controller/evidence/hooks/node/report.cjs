@@ -1,4 +1,11 @@
 // One run's report. Only the outermost run reports: a project's tests may start test runs of their own.
+//
+// A runner's hook must:
+// - `claim` a report before any test starts, naming its format: 'node' for runners/rows.py, or 'jest';
+// - write it, then call `done`. Without that, the run proves nothing;
+// - switch fail-fast off, so that a known failure hides no other test;
+// - run only the files in `only`, if that is set, and pass if there are none;
+// - report a file that fails outside its tests as 'unloaded'.
 'use strict';
 const fs = require('fs');
 

@@ -17,5 +17,5 @@ def find_manager(folder: Folder, package: dict[str, object]) -> Manager:
         return MANAGERS[pinned[1]].for_project(folder, pinned[2])
     found = next((manager for manager in MANAGERS.values() if folder.matching(*manager.locks)), npm.MANAGER)
     if found is npm.MANAGER:
-        found = next((manager for manager in MANAGERS.values() if any(map(folder.has, manager.marks))), found)
+        found = next((manager for manager in MANAGERS.values() if any(map(folder.has, manager.sure_signs))), found)
     return found.for_project(folder, "")

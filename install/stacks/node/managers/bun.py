@@ -13,6 +13,6 @@ MANAGER = Manager(
     unlocked="bun install",
     add="bun add --lockfile-only",
     everywhere="bun -F '*' test",
-    run_program="bun run",
+    run_binary="bun run",
     settings=f"export BUN_INSTALL_CACHE_DIR={DOWNLOADS}/bun",
 )

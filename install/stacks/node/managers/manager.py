@@ -12,7 +12,7 @@ class Manager:
     package: str
     locks: tuple[str, ...]
     # Files that name it even beside npm's lock file.
-    marks: tuple[str, ...] = ()
+    sure_signs: tuple[str, ...] = ()
     # The project's files that its install reads, and the user's that name private registries.
     project_files: tuple[str, ...] = ()
     user_files: tuple[str, ...] = ()
@@ -26,7 +26,9 @@ class Manager:
     no_scripts: str = "--ignore-scripts"
     # Runs the tests of every member of a workspace.
     everywhere: str
-    run_program: str
+    # The command that runs an installed package's program, and the word that runs a script of package.json.
+    run_binary: str
+    run_script: str = "run"
 
     # A shell line for the steps with a network, and variables for every command.
     settings: str = ""

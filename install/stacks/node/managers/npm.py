@@ -12,5 +12,5 @@ MANAGER = Manager(
     lenient="npm install --no-save --legacy-peer-deps",
     add="npm install --package-lock-only",
     everywhere="npm test --workspaces --if-present",
-    run_program="npx --no --",
+    run_binary="npx --no --",
 )

@@ -18,13 +18,13 @@ MANAGER = Pnpm(
     program="pnpm",
     package="pnpm@10",
     locks=("pnpm-lock.yaml",),
-    marks=("pnpm-workspace.yaml",),
+    sure_signs=("pnpm-workspace.yaml",),
     project_files=("pnpm-workspace.yaml", ".pnpmfile.cjs"),
     locked="pnpm install --frozen-lockfile",
     unlocked="pnpm install",
     add="pnpm add --lockfile-only --ignore-workspace-root-check",
     everywhere="pnpm -r test",
-    run_program="pnpm exec",
+    run_binary="pnpm exec",
     settings=f"export npm_config_store_dir={DOWNLOADS}/pnpm pnpm_config_store_dir={DOWNLOADS}/pnpm",
     # Each of these would send it to the network, for example on a commit that pins another version.
     environment={

@@ -13,7 +13,7 @@ BERRY = Manager(
     add="yarn add",
     no_scripts="--mode=skip-build",
     everywhere="yarn workspaces foreach -A --exclude . run test",
-    run_program="yarn run",
+    run_binary="yarn run",
     settings="export YARN_ENABLE_IMMUTABLE_INSTALLS=false",
     environment={"YARN_GLOBAL_FOLDER": f"{INSTALLED}/yarn", "YARN_ENABLE_TELEMETRY": "0"},
 )
@@ -42,6 +42,6 @@ MANAGER = Yarn(
     unlocked="yarn install",
     add="yarn add -W",
     everywhere="yarn workspaces run test",
-    run_program="yarn run",
+    run_binary="yarn run",
     settings=f"export YARN_CACHE_FOLDER={DOWNLOADS}/yarn",
 )

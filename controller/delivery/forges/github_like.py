@@ -9,9 +9,14 @@ from ...text import clip, joined
 from .forge import LOG_CHARS, Forge, ForgeCheck, Json, Pull, PullState, Verdict
 
 
-class Hub(Forge):
+class GitHubLike(Forge):
     TOKEN_SCHEME = "token"
     ITEM_PATHS = {"issues": "issue", "pull": "pull", "pulls": "pull", "actions/runs": "run"}
+    TEMPLATES = tuple(
+        f"{folder}{name}.md"
+        for folder in (".github/", ".gitea/", ".forgejo/", "docs/", "")
+        for name in ("pull_request_template", "PULL_REQUEST_TEMPLATE")
+    )
 
     @abstractmethod
     def api(self) -> str: ...
