@@ -2,28 +2,45 @@
 
 import contextlib
 import os
+import subprocess
 import time
+import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
 from ..receipts import store
 from ..receipts.receipt import Receipt
-from ..receipts.state import horizon_folder, installed_folder, state_folder
-from ..sandbox.hazards import remove
+from ..receipts.state import horizon_folder, installed_folder, make_private, state_folder
+from ..sandbox.hazards import holds_at_least, remove
 from ..sandbox.owner import is_dead
 
 PLANNING_OWNER = "planning-owner"
 # Horizons of format 1 have `red` and `red.index`.
 COPIES = ("work", "checks", "seeds", "caches", "frames", "etc", "layers", "modules", "reserve", "red", "red.index")
+MOST_WAITED_FOR = 2000
 LONGEST_USE_SECONDS = 7 * 86400
 KEPT_FOR_A_WHILE = ("output", "documents", "quarantine", "report.html")
+
+
+def _trash() -> Path:
+    return state_folder() / "trash"
+
+
+def discard(path: Path) -> None:
+    """Like `remove`, but nobody waits for a large folder, which takes seconds. What that leaves is for `gc`."""
+    if not holds_at_least(path, MOST_WAITED_FOR):
+        remove(path)
+        return
+    doomed = path.rename(make_private(_trash()) / uuid.uuid4().hex)
+    quiet = subprocess.DEVNULL
+    subprocess.Popen(["rm", "-rf", doomed], stdin=quiet, stdout=quiet, stderr=quiet, cwd="/", start_new_session=True)
 
 
 def remove_copies(horizon: Path) -> None:
     """A finished horizon's work is all in commits and refs. What cannot go now is left for `gc`."""
     for name in COPIES:
         with contextlib.suppress(OSError):
-            remove(horizon / name)
+            discard(horizon / name)
 
 
 def _abandoned_drafts() -> Iterator[Path]:
@@ -37,7 +54,7 @@ def _abandoned_drafts() -> Iterator[Path]:
 def remove_abandoned_drafts() -> None:
     for folder in list(_abandoned_drafts()):
         with contextlib.suppress(OSError):  # another launch may be removing it too
-            remove(folder)
+            discard(folder)
 
 
 def _size(path: Path) -> int:
@@ -49,6 +66,8 @@ def collectable(older_than_seconds: float, most_bytes: int) -> Iterator[tuple[Pa
     """Finished horizons' copies, then their saved output by age and, oldest first, by total size."""
     finished = [(r.updated_at.timestamp(), r.id) for r in store.scan() if isinstance(r, Receipt) and not r.open]
     yield from ((folder, _size(folder)) for folder in list(_abandoned_drafts()))
+    # Their size is not asked, since they may be going just now.
+    yield from ((folder, 0) for folder in _trash().glob("*"))
     for folder in installed_folder("").glob("*"):  # its image carries it, so it can be unpacked again
         if time.time() - folder.stat().st_mtime >= max(older_than_seconds, LONGEST_USE_SECONDS):
             yield folder, _size(folder)

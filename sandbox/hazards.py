@@ -5,6 +5,7 @@ import os
 import shutil
 import stat
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 
 from .git import Change
@@ -78,6 +79,15 @@ def unfit_to_land(root: Path, change: Change) -> str:
         if {"objects", "refs"} <= beside or "commondir" in beside:
             return "part of an embedded bare Git repository"
     return ""
+
+
+def holds_at_least(path: Path, count: int) -> bool:
+    """Whether it is a folder with this many entries, at any depth. It looks at no more."""
+    inside = (name for _, folders, files in os.walk(path) for name in folders + files)
+    try:
+        return not path.is_symlink() and len(list(islice(inside, count))) == count
+    except RecursionError:
+        return False
 
 
 def remove(path: Path) -> None:

@@ -5,10 +5,10 @@ import os
 import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
 
 from ..errors import Exit, Stop
+from .hazards import holds_at_least
 
 INSTALLED = "/opt/tabilet"
 INSTALLED_LABEL = "tabilet.installed"
@@ -16,16 +16,11 @@ INSTALLED_LABEL = "tabilet.installed"
 MOST_COPIED = 150
 
 
-def _is_large(path: Path) -> bool:
-    inside = (name for _, folders, files in os.walk(path) for name in folders + files)
-    return not path.is_symlink() and len(list(islice(inside, MOST_COPIED))) == MOST_COPIED
-
-
 def keep_leftovers(root: Path, names: Sequence[str]) -> None:
     """Move what an install left out of its checkout."""
     folder, found = root.parent, {"mounted": list[str](), "copied": list[str]()}
     for name in (name for name in names if "__pycache__" not in name and "\n" not in name):
-        found["mounted" if _is_large(root / name) else "copied"].append(name)
+        found["mounted" if holds_at_least(root / name, MOST_COPIED) else "copied"].append(name)
         (folder / "tree" / name).parent.mkdir(parents=True, exist_ok=True)
         os.rename(root / name, folder / "tree" / name)
     (folder / "leftovers.json").write_text(json.dumps(found))

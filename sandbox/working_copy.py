@@ -29,7 +29,17 @@ class WorkingCopy(Checkout):
         return self._complete.exists()
 
     def create(self, commit: str, also: str = "") -> None:
-        """Clone `commit` and its history alone: no remote, stash, other branch or once-staged file."""
+        self.clone(commit, also)
+        try:
+            self.advance(commit)
+        except GitFailed as failure:
+            if "object" in failure.said or "unable to read" in failure.said:
+                failure.fix = "The repository lacks a file of its last commit. Run `git fetch --refetch --no-filter`."
+            raise
+        self._complete.touch()
+
+    def clone(self, commit: str, also: str = "") -> None:
+        """With no checkout, `commit` and its history alone: no remote, stash, other branch or once-staged file."""
         for stale in ("work", "checks"):
             remove(self.folder / stale)
         self.git.forget_objects()
@@ -45,13 +55,6 @@ class WorkingCopy(Checkout):
             (self.git_dir / "packed-refs").write_bytes(os.fsencode("".join(f"{tag}\n" for tag in tags)))
         if also:
             self.git.receive(source.git, also, known=commit)
-        try:
-            self.advance(commit)
-        except GitFailed as failure:
-            if "object" in failure.said or "unable to read" in failure.said:
-                failure.fix = "The repository lacks a file of its last commit. Run `git fetch --refetch --no-filter`."
-            raise
-        self._complete.touch()
 
     def _carry_settings(self) -> None:
         source = self.repository

@@ -11,7 +11,7 @@ from ...errors import Exit, Stop
 from ...install.bundles import verify_bundles
 from ...install.doctor import saved_shares
 from ...install.environments import Environments
-from ...install.leftovers import PLANNING_OWNER, remove_abandoned_drafts, remove_copies
+from ...install.leftovers import PLANNING_OWNER, discard, remove_abandoned_drafts, remove_copies
 from ...install.recipe import OUTDATED, is_outdated
 from ...install.sandboxes import pinned_content, sandbox_for
 from ...install.stacks.committed import Committed
@@ -26,7 +26,6 @@ from ...receipts.state import horizon_folder, make_private, state_folder, write_
 from ...receipts.usage import Usage
 from ...sandbox.destinations import Branch, PrivateRef
 from ...sandbox.engine import Engine, Image
-from ...sandbox.hazards import remove
 from ...sandbox.probe import probe_fresh_writes, probe_sandbox
 from ...sandbox.repository import Repository
 from ...sandbox.seams import Destination
@@ -98,7 +97,7 @@ class Site(ExitStack):
         remove_abandoned_drafts()
         folder, branch = make_private(horizon_folder(str(uuid.uuid4()))), self.repository.branch() or "main"
         write_private(folder / PLANNING_OWNER, self.engine.owner.encode())
-        self._folders.callback(lambda: None if store.receipt_path(folder.name).exists() else remove(folder))
+        self._folders.callback(lambda: None if store.receipt_path(folder.name).exists() else discard(folder))
         tip = commit or self.repository.tip(branch)
         workspace = self._workspace(WorkingCopy(folder, self.repository, branch), image, terms, tip)
         workspace.create(tip)

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ...errors import Exit, Stop
+from ...install.leftovers import discard
 from ...receipts import store
 from ...receipts.events import CheckEnded, Notice
 from ...receipts.journal import HEADER, journal_path, read_journal
@@ -21,7 +22,6 @@ from ...receipts.settings import load_settings
 from ...receipts.state import horizon_folder, make_private, state_folder, write_private
 from ...sandbox import landing
 from ...sandbox.engine import Engine
-from ...sandbox.hazards import remove
 from ...sandbox.repository import Repository
 from ...sandbox.working_copy import WorkingCopy
 from ..horizon.partial_work import partial_work
@@ -93,7 +93,7 @@ class Arrival:
         receipt, repository, folder = self.receipt, self._copy.repository, horizon_folder(self.receipt.id)
         if self.commits:
             landing.land(repository, self._copy.git, receipt.plan.branch, self._tip, receipt.head)
-        remove(folder)
+        discard(folder)
         make_private(folder.parent)
         self._folder.rename(folder)
         owner = receipt.working_copy.owner

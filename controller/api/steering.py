@@ -14,7 +14,7 @@ from ...receipts.state import make_private, state_folder
 from ...sandbox import landing
 from ...sandbox.repository import Repository
 from ...sandbox.working_copy import WorkingCopy
-from ..text import one_line
+from ..text import one_line, some_of
 from .projects import Where, find_receipt, project_root
 
 LONGEST_MESSAGE = 20_000
@@ -56,7 +56,9 @@ def plan_undo(project: Where, receipt: str | None = None) -> Undoing:
     if found.open:
         raise Stop(Exit.STALE, "That horizon is still open.", f"End it first: `{found.command('recover --abandon')}`.")
     git, tip = repository.git, repository.tip(found.plan.branch)
-    commits = [commit for commit in found.commits if git.is_ancestor(commit.id, tip)]
+    since = [f"^{commit.parent}" for commit in found.commits[:1] if git.has(commit.parent)]
+    on_branch = set(git.line("rev-list", tip, *since).split()) if tip else set()
+    commits = [commit for commit in found.commits if commit.id in on_branch]
     if not commits or (found.reverted_by and git.is_ancestor(found.reverted_by, tip)):
         cause = f"No commit of horizon {found.id[:8]} is in effect on {found.plan.branch}."
         raise Stop(Exit.STALE, cause, "Choose another with `--receipt`; `tabilet status` lists them.")
@@ -77,18 +79,29 @@ def undo(undoing: Undoing) -> None:
             return
         with tempfile.TemporaryDirectory(dir=make_private(state_folder())) as folder:
             copy = WorkingCopy(Path(folder), repository, branch)
-            copy.create(undoing.tip)
+            copy.clone(undoing.tip)
             receipt.reverted_by = _revert(copy, undoing)
             store.save(receipt)
             landing.land(repository, copy.git, branch, undoing.tip, receipt.reverted_by)
 
 
+def _unbroken_runs(commits: list[Commit]) -> list[list[Commit]]:
+    """The user's own commits may lie between a horizon's."""
+    runs: list[list[Commit]] = []
+    for commit in commits:
+        if runs and runs[-1][-1].id == commit.parent:
+            runs[-1].append(commit)
+        else:
+            runs.append([commit])
+    return runs
+
+
 def _revert(copy: WorkingCopy, undoing: Undoing) -> str:
     tree = undoing.tip
-    for commit in reversed(undoing.commits):
-        if not (tree := copy.transplant(commit.id, copy.git.tree_of(commit.parent), tree) or ""):
+    for run in reversed(_unbroken_runs(undoing.commits)):
+        if not (tree := copy.transplant(run[-1].id, copy.git.tree_of(run[0].parent), tree) or ""):
             ids = " ".join(commit.id[:10] for commit in reversed(undoing.commits))
-            cause = f"Later commits have changed the same lines as {commit.id[:10]}."
+            cause = f"Later commits have changed the same lines as {some_of([commit.id[:10] for commit in run])}."
             raise Stop(Exit.STALE, cause, f"Nothing was changed. Run `git revert {ids}`, and resolve the conflicts.")
     listed = "".join(f"{commit.id[:12]} {commit.subject}\n" for commit in undoing.commits)
     title = one_line(undoing.receipt.plan.proposal.title, 150)

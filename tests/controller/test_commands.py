@@ -186,3 +186,12 @@ def test_a_terminal_drops_what_was_typed_ahead_and_obeys_no_color(project):
         assert (process.wait(60), project.receipt_files()) == (0, [])
         assert (b"\x1b[32m+| one" in seen, b"\x1b[36m" in seen) == (not no_color, not no_color)
         os.close(ours), os.close(theirs)
+
+
+def test_gc_removes_unused_dependencies_and_what_a_removal_left(offline):
+    for name in ("installed/old", "installed/used", "trash/copy"):
+        (offline.state_folder / name).mkdir(parents=True)
+        (offline.state_folder / name / "file").write_text("x")
+    os.utime(offline.state_folder / "installed/old", (0, 0))
+    assert "of unpacked dependencies" in offline.run("gc").stdout
+    assert [path.name for path in offline.state_folder.glob("*/*")] == ["used"]

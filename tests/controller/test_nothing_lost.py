@@ -6,7 +6,7 @@ import tracemalloc
 
 import pytest
 
-from support.project import IMAGE
+from support.project import IMAGE, eventually
 from support.story import (
     BANK,
     FILES,
@@ -202,3 +202,11 @@ def test_the_user_is_told_nothing_that_is_meant_for_the_model(project):
     project.script(story(plan=propose("one", checks=[{"name": "unit", "argv": ["sh", "-c", "seq 99999; exit 1"]}])))
     said = project.chat(code=Exit.SETUP).said
     assert ("read_output" in said, "tabilet log --output" in said) == (False, True)
+
+
+def test_a_large_copy_goes_too_though_nobody_waits_for_it(project):
+    project.commit({f"data/{number}": "" for number in range(2100)})
+    project.script(story())
+    project.chat()
+    assert not (project.horizon / "work").exists()
+    eventually(lambda: not list((project.state_folder / "trash").iterdir()))

@@ -129,3 +129,13 @@ def test_each_stop_and_the_end_reach_the_notify_command_even_after_it_fails(proj
         "paused",
         "completed",
     ]
+
+
+def test_undo_leaves_a_commit_of_the_users_that_lies_between_its_own(project):
+    project.script(story([deliver("one")]))
+    project.chat(code=Exit.PROVIDER_UNUSABLE)
+    project.commit({"mine.txt": "Mine"})
+    project.script(story())
+    project.recover("continue")
+    project.run("undo", typed="confirm\n")
+    assert project.git("diff", "--name-only", project.start_commit, "main") == "mine.txt"
