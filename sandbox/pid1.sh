@@ -8,6 +8,7 @@ IFS= read -r token || exit 125
 
 # The child starts before its command is known, which takes a fork and an exec off each turn.
 # It reads the command itself. Until it has, PID 1 keeps off the socket by waiting for `latch` to be killed.
+# It is a fresh shell, so it runs a line for `/bin/sh -c --` itself.
 while :; do :; done &
 latch=$!
 kill -STOP "$latch"
@@ -19,10 +20,13 @@ kill -9 "$1"
 while kill -0 "$1" 2>/dev/null; do :; done
 [ -n "$line" ] || exit 125
 eval "set -- $line"
-exec "$@" </dev/null
+unset line nl
+exec </dev/null
+[ "$# $1 $2 $3" = "4 /bin/sh -c --" ] || exec "$@"
+eval "set --; $4"
 '
 exec 3<&0
-(trap - INT QUIT; exec $restore /bin/sh -c "$CHILD" sh "$latch") <&3 3<&- 2>&1 &
+(trap - INT QUIT; exec $restore /bin/sh -c "$CHILD" /bin/sh "$latch") <&3 3<&- 2>&1 &
 child=$!
 # The trap only sets a flag: when traps nest, dash mixes up the exit statuses of the commands in them.
 trap woken=1 CHLD

@@ -135,6 +135,9 @@ class Lane:
             path.unlink()
         return Ran(result, outcomes)
 
+    def drain(self) -> None:
+        self._containers.drain()
+
     def close(self) -> None:
         self._containers.close()
 

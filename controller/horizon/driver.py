@@ -81,6 +81,7 @@ class Driver:
             self._workspace.containers.tend()
         else:  # now, or the user would wait for it at the end
             self._workspace.containers.drain()
+            self._verifier.checker.drain()
         self._ledger.save()
 
     def drive(self) -> None:

@@ -1,6 +1,7 @@
 """The conformance suite for an engine. TABILET_TEST_SOCKET aims it at another one, such as Podman's."""
 
 import os
+import re
 import tracemalloc
 from contextlib import ExitStack, closing
 
@@ -30,7 +31,7 @@ def open_pool(image, tmp_path):
             pool = stack.enter_context(closing(Pool(engine, engine.image(name), layout, size=2)))
             pool.engine, pool.sh = (
                 engine,
-                lambda command, seconds=60, **more: pool.run(["sh", "-c", command], seconds, **more),
+                lambda command, seconds=60, **more: pool.run(["/bin/sh", "-c", "--", command], seconds, **more),
             )
             return pool
 
@@ -71,6 +72,21 @@ def test_the_status_and_both_streams_come_back(open_pool):
         result = pool.sh("echo out; echo err >&2; printf 123; exit 42", verified=verified)
         assert (result.status, result.output, result.cause) == (42, b"out\nerr\n123", "")
     assert pool.run(["absent-program"], 60, verified=True).status == 127
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        'echo "$0|$#|$line|$nl|$CHILD"; ls /proc/self/fd; trap "echo last" EXIT; (exit 3)',
+        "# A comment\ncat <<E\n$((1 + 1))\nE\nset -e; false; echo never",
+        "echo first\nif 2>/dev/null",
+    ],
+)
+def test_the_waiting_shell_runs_a_line_as_a_new_one_would(open_pool, command):
+    pool = open_pool()
+    own, new = pool.sh(command), pool.run(["/bin/sh", "-c", command], 60)
+    # Only the prefix of the shell's own complaints may differ.
+    assert len({(result.status, re.sub(rb"/bin/sh: .*: ", b"", result.output)) for result in (own, new)}) == 1
 
 
 def test_a_storm_of_orphans_ends_no_command_early(open_pool):
