@@ -85,3 +85,7 @@ def bullets(lines: Iterable[str]) -> str:
 def indented(lines: Iterable[str]) -> str:
     """A list to follow a sentence that ends in a colon."""
     return "".join(f"\n  {one_line(line)}" for line in lines)
+
+
+def without_colours(text: str) -> str:
+    return re.sub(r"\x1b\[[\d;]*m|\x1b\(B", "", text)

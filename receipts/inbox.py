@@ -6,14 +6,15 @@ from pathlib import Path
 
 from .state import horizon_folder, write_private
 
-
-def _folder(receipt_id: str) -> Path:
-    return horizon_folder(receipt_id) / "inbox"
+FOLDER = "inbox"
 
 
 def post(receipt_id: str, text: str) -> None:
-    write_private(_folder(receipt_id) / f"{time.time_ns()}-{uuid.uuid4().hex[:8]}.txt", text.encode(errors="replace"))
+    write_private(
+        horizon_folder(receipt_id) / FOLDER / f"{time.time_ns()}-{uuid.uuid4().hex[:8]}.txt",
+        text.encode(errors="replace"),
+    )
 
 
-def waiting(receipt_id: str) -> list[Path]:
-    return sorted(_folder(receipt_id).glob("*.txt"))
+def waiting(horizon: Path) -> list[Path]:
+    return sorted((horizon / FOLDER).glob("*.txt"))

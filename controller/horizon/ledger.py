@@ -232,7 +232,7 @@ class Ledger:
     def told(self) -> list[str]:
         """The user's messages, with any that have just arrived. Each is in the journal before its file goes."""
         with self.journal.lock:
-            for message in inbox.waiting(self.receipt.id):
+            for message in inbox.waiting(self.folder):
                 if message.stem not in self._told:
                     self._told[message.stem] = message.read_text(encoding="utf-8")
                     self.record(Told(id=message.stem, text=self._told[message.stem]))

@@ -178,3 +178,10 @@ error: test failed
 )  # fmt: skip
 def test_a_crash_is_never_read_as_a_pass(runner, report, outcomes):
     assert {test.id: test.outcome for test in runner.read(report.encode())} == outcomes
+
+
+def test_an_old_jests_odd_title_and_colours_are_read():
+    case = {"ancestorTitles": [["x"]], "title": 5, "status": "failed", "failureMessages": ["\x1b[31mWrong\x1b[39m"]}
+    report = {"testResults": [{"name": "/workspace/a.js", "status": "failed", "assertionResults": [case]}]}
+    (test,) = javascript.JEST.read(json.dumps(report).encode())
+    assert (test.id, test.message) == ("a.js > ['x'] > 5", "Wrong")

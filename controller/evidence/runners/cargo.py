@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from ...text import without_colours
 from ..outcomes import FAILED, MESSAGE_CHARS, PASSED, SKIPPED, UNLOADED, Selection, Test
 from .runner import Runner
 
@@ -21,7 +22,7 @@ _INLINE_TESTS = re.compile(
 
 
 def _read(data: bytes) -> Iterator[Test]:
-    text = re.sub(r"\x1b\[[\d;]*m|\x1b\(B", "", data.decode(errors="replace"))
+    text = without_colours(data.decode(errors="replace"))
     targets = list(_TARGET.finditer(text))
     if not targets:
         raise ValueError("no test was built")
