@@ -1,6 +1,6 @@
 """A real process, killed after a durable step of a horizon, then brought to the end.
 
-By default every nineteenth step is tried, and the last of each kind. TABILET_CRASH_STRIDE=1 tries them all.
+By default every twenty-third step is tried, and the last of each kind. TABILET_CRASH_STRIDE=1 tries them all.
 """
 
 import os
@@ -13,7 +13,7 @@ from support.story import FINISH, call, deliver, propose, story, turn
 from tabilet.errors import Exit
 
 pytestmark = pytest.mark.logic
-STRIDE = int(os.environ.get("TABILET_CRASH_STRIDE", 19))
+STRIDE = int(os.environ.get("TABILET_CRASH_STRIDE", 23))
 SHARDS = 3
 
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from tabilet.controller.evidence import outcomes, reports, rules
 from tabilet.controller.evidence.red import scripts_of
-from tabilet.controller.evidence.runners import RUNNERS, cargo, ctest, go
+from tabilet.controller.evidence.runners import RUNNERS, cargo, ctest, go, javascript
 from tabilet.receipts.plan import Check
 from tabilet.sandbox.mirror import Mirror
 

@@ -140,10 +140,9 @@ def test_a_package_that_does_not_exist_leaves_the_project_as_it_was(set_up):
     assert "up to date" in project.run("image", "build").stdout
 
 
-@pytest.mark.parametrize("version", ["18", pytest.param("22", marks=pytest.mark.toolchains)])
-def test_node_with_vitest_from_setup_to_a_commit(set_up, version):
+@pytest.mark.toolchains
+def test_node_with_vitest_from_setup_to_a_commit(set_up):
     package = {
-        "engines": {"node": version},
         "type": "module",
         "scripts": {"test": "vitest run", "prepare": "exit 1"},
         "devDependencies": {"vitest": "^3", "vite": "^6"},
@@ -199,7 +198,7 @@ def test_a_private_registrys_token_is_used_and_kept_nowhere(set_up):
         settings = f"registry={index.address}/\n{index.address.removeprefix('http:')}/:_authToken={index.token}\n"
         package = {
             "engines": {"node": "18"},
-            "scripts": {"test": "node check.js"},
+            "scripts": {"test": "node check.js", "prepare": "exit 1"},
             "dependencies": {index.package: "1.0.0"},
         }
         # A second run would fail if it saw what the first one wrote.

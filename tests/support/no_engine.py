@@ -49,7 +49,8 @@ class Processes:
         began, cause = time.monotonic(), ""
         with tempfile.TemporaryFile() as output:
             process = psutil.Popen(
-                ["/usr/bin/env", *map(self.translated, argv)],
+                # A container gets none of the terminal's signals either.
+                ["/bin/sh", "-c", 'trap "" INT HUP TERM; exec "$@"', "sh", *map(self.translated, argv)],
                 cwd=self.layout.tree,
                 env=variables | dict(self.layout.environment),
                 stdin=subprocess.DEVNULL,
