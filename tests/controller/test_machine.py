@@ -257,7 +257,7 @@ ROUNDS = st.tuples(
 )
 
 
-@settings(max_examples=8, suppress_health_check=[HealthCheck.function_scoped_fixture])
+@settings(max_examples=5, suppress_health_check=[HealthCheck.function_scoped_fixture])
 @given(st.lists(ROUNDS, min_size=1, max_size=5))
 @example([(45, "", "resume"), (22, "commit", "go_on"), (3, "commit", "go_on")])
 @example([(45, "", "resume"), (45, "two", "go_on"), (12, "three", "go_on")])

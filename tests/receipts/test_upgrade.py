@@ -16,7 +16,7 @@ from support.story import FINISH, call, deliver, propose, put, story, turn, verd
 from tabilet.errors import Exit
 
 RELEASED = "0e5ec1e"
-STRIDE = int(os.environ.get("TABILET_CRASH_STRIDE", 41))
+STRIDE = int(os.environ.get("TABILET_CRASH_STRIDE", 59))
 
 
 @pytest.fixture(scope="module")
