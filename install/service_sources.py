@@ -51,7 +51,8 @@ def _with_ports(value: object) -> object:
 def _leading_to(service: Service, said: Any, users: list[Any]) -> dict[str, str]:
     """The variables that lead tests to the service. A project may set one name anew for each of its databases."""
     kind = os.path.basename(service.image).partition(":")[0]
-    published = dict(re.findall(r"(\d+):(\d+)(?:/tcp)?'", str([str(port) for port in dig(said, "ports")])))
+    mappings = (re.search(r"(\d+):(\d+)(?:/tcp)?$", str(entry)) for entry in dig(said, "ports"))
+    published = {found[1]: found[2] for found in mappings if found}
     signs = "|".join(map(re.escape, (service.name, kind, *map(str, service.ports), *published)))
     usual_names = "|^PG|^DATABASE|^DB_" if re.search("postg|sql|maria", kind) else ""
     pairs = [pair for given in users for pair in _variables(given).items()]

@@ -14,6 +14,7 @@ from ..bank.loading import read_commit
 from ..text import one_line
 from .description import evidence_text, in_template, inert
 from .forges import item_at, place_of, require_forge
+from .forges.forge import Forge
 from .observation import Hold, repair_name
 from .outgoing import SIGN, SIGNOFF, WITHOUT_BANK, Outgoing, outgoing_commits, rewrite
 from .users_git import UsersGit, without_credentials
@@ -72,11 +73,11 @@ def _new_branch(receipt: Receipt, there: dict[str, str]) -> str:
     return f"{name}-{receipt.id[:8]}" if f"refs/heads/{name}" in there else name
 
 
-def _description(users: UsersGit, receipt: Receipt, address: str) -> str:
+def _description(users: UsersGit, receipt: Receipt, forge: Forge) -> str:
     asked, issue = item_at(receipt.plan.request), ""
     if asked and asked.kind == "issue" and (place := place_of(asked.repository)):
-        issue = f"#{asked.number}" if place == place_of(address) else asked.address
-    templates = users.repository.git.read(receipt.plan.base, *require_forge(address).TEMPLATES, most_bytes=10_000)
+        issue = f"#{asked.number}" if place == forge.place else asked.address
+    templates = users.repository.git.read(receipt.plan.base, *forge.TEMPLATES, most_bytes=10_000)
     return in_template(
         next(iter(templates.values()), b"").decode("utf-8-sig", errors="replace"), evidence_text(receipt, issue)
     )
@@ -167,8 +168,9 @@ def preview(users: UsersGit, receipt: Receipt, options: DeliveryOptions) -> Prev
     if delivery.target in ("", delivery.branch):
         cause = f"A pull request needs another branch than {delivery.branch} to be merged into."
         raise Stop(Exit.USAGE, cause, "Leave out `--branch`.")
-    require_forge(delivery.address).require_token()
-    return Preview(receipt, delivery, commits, remote_tip, False, _description(users, receipt, delivery.address))
+    forge = require_forge(delivery.address)
+    forge.require_token()
+    return Preview(receipt, delivery, commits, remote_tip, False, _description(users, receipt, forge))
 
 
 def _push_large_files(users: UsersGit, delivery: Delivery, commits: list[Outgoing]) -> None:

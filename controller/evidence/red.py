@@ -52,12 +52,11 @@ def require_red(bench: Bench, claim: Claim, cases: Sequence[Case], edits: TestEd
                 proof.runs.insert(0, red.run)
     if proof.red_then_green:
         return
+    # Where a runner reports, a linter's complaint about a test file is no proof that the test ran.
+    are_for_a_runner = bool(reporting) and any(map(FOR_A_KNOWN_RUNNER.search, edits.files))
     for case in (case for case in cases if case.after is None and edits.changed_for_red):
-        # Where a runner reports, a linter's complaint about a test file is no proof that the test ran.
         names_a_test = any(path in word for path in edits.changed_for_red for word in case.check.argv)
-        if (names_a_test or not (reporting and any(map(FOR_A_KNOWN_RUNNER.search, edits.files)))) and (
-            job := red_job(claim, case, edits)
-        ):
+        if (names_a_test or not are_for_a_runner) and (job := red_job(claim, case, edits)):
             tried.append(red := bench.trial(job, "red"))
             if not (red.run.passed or red.run.cut_short or red.run.status in NOT_STARTED):
                 proof.runs.insert(0, red.run)

@@ -66,7 +66,8 @@ class Progress:
     def _call_line(self, call: CallStarted, text: str) -> str:
         """The first call of a reply carries the totals."""
         totals = f"  [turn {self._usage.turns.get(call.key, 0)}, {short_totals(self._usage.tokens)}]"
-        shown, self._last_totals = "" if totals == self._last_totals else totals, totals
+        shown = "" if totals == self._last_totals else totals
+        self._last_totals = totals
         return f"  {one_line(text, max(30, shutil.get_terminal_size((160, 24)).columns - len(shown) - 2))}{shown}"
 
     def _status(self) -> str:
