@@ -4,6 +4,7 @@ import errno
 from enum import IntEnum
 
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
+FREE_SPACE = "Free some disk space; `tabilet gc` removes old working copies."
 
 
 class Exit(IntEnum):

@@ -1,11 +1,16 @@
 """Turns every way of being stopped into a `Stop`."""
 
-import traceback
-
-from ..errors import DISK_FULL, Exit, Refusal, Stop, interrupted
+from ..errors import DISK_FULL, FREE_SPACE, Exit, Refusal, Stop, interrupted
 
 
 def as_stop(error: BaseException) -> Stop:
+    import logging  # `--help` does without these
+
+    from ..receipts.debug_log import start_log, without_secrets
+
+    # A stop that is foreseen begins no log, so a command that only reads still writes nothing.
+    path = None if isinstance(error, Stop | Refusal | KeyboardInterrupt) else start_log()
+    logging.getLogger(__name__).debug("stopped", exc_info=error)
     if isinstance(error, Stop):
         return error
     if isinstance(error, KeyboardInterrupt):
@@ -13,11 +18,8 @@ def as_stop(error: BaseException) -> Stop:
     if isinstance(error, Refusal):
         return Stop(Exit.REVIEW, error.text, next_words="recover")
     if isinstance(error, OSError) and error.errno in DISK_FULL:
-        return Stop(Exit.SETUP, "The disk is full.", "Free some space; `tabilet gc` removes old working copies.")
+        return Stop(Exit.SETUP, "The disk is full.", FREE_SPACE)
     if isinstance(error, OSError) and error.filename:
         return Stop(Exit.SETUP, f"{error.filename}: {error.strerror}.", "Fix that path or its permissions.")
-    where = traceback.extract_tb(error.__traceback__)[-3:]
-    trail = " <- ".join(f"{frame.filename.rpartition('/')[2]}:{frame.lineno}" for frame in reversed(where))
-    return Stop(
-        Exit.INTERNAL, f"Internal error: {error!r} at {trail}.", "This is a fault in Tabilet; please report it."
-    )
+    fix = "This is a fault in Tabilet; please report it" + (f", with the log {path}" if path else ".")
+    return Stop(Exit.INTERNAL, f"Internal error: {without_secrets(repr(error))}.", fix)

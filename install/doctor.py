@@ -13,7 +13,8 @@ from ..receipts.state import make_private, state_folder
 from ..sandbox.disk import FLOOR_BYTES
 from ..sandbox.engine import Engine, Image
 from ..sandbox.git import git_version
-from ..sandbox.probe import empty_pool, probe_fresh_writes, probe_sandbox
+from ..sandbox.pool import empty_pool
+from ..sandbox.probe import probe_fresh_writes, probe_sandbox
 from ..sandbox.repository import Repository
 from .bundles import verify_bundles
 from .recipe import MANIFESTS_LABEL, OUTDATED, is_outdated

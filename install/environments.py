@@ -2,7 +2,6 @@
 
 import contextlib
 import re
-import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,11 +30,10 @@ class Environments:
     engine: Engine
     repository: Repository
     say: Callable[[str], None]
-    cancel: threading.Event
 
     @property
     def _installer(self) -> Installer:
-        return Installer(self.engine, self.repository, self.say, self.cancel)
+        return Installer(self.engine, self.repository, self.say)
 
     def _head(self) -> Committed:
         return Committed(self.repository.git, self.repository.git.resolve("HEAD"))

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 import docker.errors
 from docker.credentials.errors import StoreError
 
-from ..errors import Exit, Stop
+from ..errors import Exit, Stop, interrupted
 from ..sandbox.engine import Engine, Image
 from .recipe import HELPERS, Recipe
 
@@ -61,6 +61,8 @@ def build(engine: Engine, recipe: Recipe, labels: Mapping[str, str], say: Callab
             decode=True,
         )
         for step in steps:
+            if engine.cancel.is_set():
+                raise interrupted()
             if "error" in step:
                 cause = re.sub(r"^The command '.*' returned", "a step above returned", step["error"])
                 raise Stop(Exit.SETUP, f"The build failed: {cause}", DOWNLOAD_ADVICE)

@@ -3,7 +3,6 @@
 import os
 import re
 import shlex
-import threading
 import uuid
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
@@ -84,7 +83,6 @@ class Installer:
     engine: Engine
     repository: Repository
     say: Callable[[str], None]
-    cancel: threading.Event
 
     @contextmanager
     def _scratch(self, recipe: Recipe) -> Iterator[Path]:
@@ -107,9 +105,9 @@ class Installer:
             writable[DOWNLOADS] = make_private(repository_folder(self.repository.root) / "downloads")
         helpers = {HELPERS_MOUNT: folder / "helpers"}
         layout = Layout(tree, tree / ".git", folder, tree, readable=helpers, writable=writable, network=network)
-        with closing(Pool(self.engine, image, layout, 1)) as pool:
+        with closing(Pool(self.engine, image, layout)) as pool:
             argv = secrets.command(f". {HELPERS_MOUNT}/prepare.sh\n{text}")
-            result = pool.run(argv, STEP_SECONDS, verified=True, cancel=self.cancel)
+            result = pool.run(argv, STEP_SECONDS, verified=True)
         output = secrets.redacted(f"{result.output.decode(errors='replace')}{result.cause}")
         if result.status:
             raise _Failed(output)

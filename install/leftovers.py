@@ -8,16 +8,20 @@ import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
+from ..errors import Exit, Stop
 from ..receipts import store
 from ..receipts.receipt import Receipt
-from ..receipts.state import horizon_folder, installed_folder, make_private, state_folder
+from ..receipts.state import horizon_folder, installed_folder, make_private, state_folder, views_folder
 from ..sandbox.hazards import holds_at_least, remove
-from ..sandbox.owner import is_dead
+from ..sandbox.installed import INSTALLED_LABEL
+from ..sandbox.owner import abandoned_views, is_dead
 
 PLANNING_OWNER = "planning-owner"
 # Horizons of format 1 have `red` and `red.index`.
 COPIES = ("work", "checks", "seeds", "caches", "frames", "etc", "layers", "modules", "reserve", "red", "red.index")
 MOST_WAITED_FOR = 2000
+# Only root can remove a read-only folder, such as Go's modules, as it is.
+REMOVE = 'rm -rf "$0" || { chmod -R u+rwx "$0"; rm -rf "$0"; }'
 LONGEST_USE_SECONDS = 7 * 86400
 KEPT_FOR_A_WHILE = ("output", "documents", "quarantine", "report.html")
 
@@ -33,7 +37,9 @@ def discard(path: Path) -> None:
         return
     doomed = path.rename(make_private(_trash()) / uuid.uuid4().hex)
     quiet = subprocess.DEVNULL
-    subprocess.Popen(["rm", "-rf", doomed], stdin=quiet, stdout=quiet, stderr=quiet, cwd="/", start_new_session=True)
+    subprocess.Popen(
+        ["sh", "-c", REMOVE, doomed], stdin=quiet, stdout=quiet, stderr=quiet, cwd="/", start_new_session=True
+    )
 
 
 def remove_copies(horizon: Path) -> None:
@@ -67,7 +73,7 @@ def collectable(older_than_seconds: float, most_bytes: int) -> Iterator[tuple[Pa
     finished = [(r.updated_at.timestamp(), r.id) for r in store.scan() if isinstance(r, Receipt) and not r.open]
     yield from ((folder, _size(folder)) for folder in list(_abandoned_drafts()))
     # Their size is not asked, since they may be going just now.
-    yield from ((folder, 0) for folder in _trash().glob("*"))
+    yield from ((folder, 0) for folder in [*_trash().glob("*"), *abandoned_views(views_folder())])
     for folder in installed_folder("").glob("*"):  # its image carries it, so it can be unpacked again
         if time.time() - folder.stat().st_mtime >= max(older_than_seconds, LONGEST_USE_SECONDS):
             yield folder, _size(folder)
@@ -79,3 +85,21 @@ def collectable(older_than_seconds: float, most_bytes: int) -> Iterator[tuple[Pa
                 kept += size * (name not in COPIES)
                 if name in COPIES or time.time() - ended >= older_than_seconds or kept > most_bytes:
                     yield path, size
+
+
+def remove_for_good(path: Path, engine_socket: str | None) -> None:
+    """The engine is asked only for what a killed controller has left of root's."""
+    try:
+        remove(path)
+    except FileNotFoundError:  # another process is removing it too
+        pass
+    except OSError as error:
+        from ..sandbox.engine import Engine
+
+        with Engine(engine_socket) as engine:
+            with engine.answering():
+                built = engine.api.images(quiet=True, filters={"label": INSTALLED_LABEL})
+            if not built:
+                cause = f"{path} holds files of root's, and no image of Tabilet's is left to remove them with."
+                raise Stop(Exit.SETUP, cause, "Run `tabilet setup` in any project, then `tabilet gc`.") from error
+            engine.remove_folder(path, engine.image(built[0]))

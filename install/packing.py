@@ -5,7 +5,7 @@ from contextlib import closing
 from pathlib import Path
 
 from ..errors import Exit, Stop
-from ..receipts.state import installed_folder, make_private
+from ..receipts.state import installed_folder, make_private, views_folder
 from ..sandbox.engine import Engine, Image
 from ..sandbox.installed import INSTALLED_LABEL, Installed
 from ..sandbox.monitor import LABEL
@@ -48,7 +48,7 @@ def installed_of(engine: Engine, image: Image) -> Installed | None:
     if not (folder / "leftovers.json").exists():
         with tempfile.TemporaryDirectory(dir=make_private(folder.parent)) as name:
             (draft := Path(name, "draft", ".git")).mkdir(parents=True)
-            with closing(Pool(engine, image, Layout(draft.parent, draft, Path(name), Path(name)), 1)) as pool:
+            with closing(Pool(engine, image, Layout(draft.parent, draft, Path(name), Path(name)))) as pool:
                 result = pool.run(["tar", "-xf", ARCHIVE, "--no-same-owner"], SECONDS, verified=True)
             if result.status:
                 cause = f"The image's dependencies cannot be unpacked: {result.output[-500:].decode(errors='replace')}"
@@ -56,4 +56,4 @@ def installed_of(engine: Engine, image: Image) -> Installed | None:
             if not folder.exists():  # another launch may have been quicker
                 draft.parent.rename(folder)
     folder.touch()  # so that `gc` sees that it is in use
-    return Installed.load(folder)
+    return Installed.load(folder, make_private(views_folder()))

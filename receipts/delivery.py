@@ -1,5 +1,6 @@
 """What has left the machine for a horizon. Each step is written down before it is taken, so none is taken twice."""
 
+import hashlib
 from pathlib import Path
 from typing import Literal
 
@@ -19,7 +20,7 @@ class Delivery(Stored):
     branch: str
     # The branch that a pull request is to be merged into.
     target: str
-    # The horizon's last verified commit, and what is pushed for it.
+    # The horizon's last commit as the branch now has it, and what is pushed for it.
     verified: str
     commit: str
     # How commits are rewritten, and for each one that was, its new ID.
@@ -38,13 +39,24 @@ def _path(receipt_id: str) -> Path:
     return state_folder() / "deliveries" / f"{receipt_id}.json"
 
 
+def _load(path: Path) -> Delivery | None:
+    return load_stored(path, Delivery, "delivery", [], "Move it away.")
+
+
 def load_delivery(receipt_id: str) -> Delivery | None:
-    return load_stored(_path(receipt_id), Delivery, "delivery", [], "Move it away.")
+    return _load(_path(receipt_id))
 
 
-def all_deliveries() -> list[Delivery]:
-    return [one for path in sorted(_path("").parent.glob("*.json")) if (one := load_delivery(path.stem))]
+def all_deliveries(*, superseded: bool = False) -> list[Delivery]:
+    """Each horizon's latest, and if asked, those that went to other places before it."""
+    folder = _path("").parent
+    paths = [*sorted(folder.glob("earlier/*.json") if superseded else ()), *sorted(folder.glob("*.json"))]
+    return [one for path in paths if (one := _load(path))]
 
 
 def save_delivery(delivery: Delivery) -> None:
-    write_private(_path(delivery.receipt), delivery.model_dump_json(indent=1).encode())
+    path, before = _path(delivery.receipt), load_delivery(delivery.receipt)
+    if before and (before.address, before.branch) != (delivery.address, delivery.branch):
+        place = hashlib.sha256(f"{before.address} {before.branch}".encode(errors="replace")).hexdigest()[:12]
+        write_private(_path(f"earlier/{delivery.receipt}-{place}"), path.read_bytes())
+    write_private(path, delivery.model_dump_json(indent=1).encode())

@@ -1,5 +1,7 @@
 """The launcher lock: one controller for a project at a time."""
 
+import logging
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -7,6 +9,7 @@ from pathlib import Path
 from filelock import Timeout, UnixFileLock
 
 from ..errors import Exit, Stop
+from .debug_log import start_log
 from .state import make_private, project_key, state_folder
 
 
@@ -31,6 +34,8 @@ def launcher_lock(project: Path) -> Iterator[None]:
             "Make that folder writable, or set XDG_STATE_HOME to one that is.",
         ) from error
     try:
+        start_log()
+        logging.getLogger(__name__).debug("working on %s, as user %d", project, os.getuid())
         yield
     finally:
         lock.release()

@@ -10,7 +10,7 @@ from pydantic import Field, ValidationError, field_validator
 
 from .formats import Document, NewerFormat
 from .ids import RowId
-from .record import Record
+from .record import Record, Text
 
 Operation = Literal["init", "propose", "reconcile", "next", "do"]
 Name = Annotated[str, Field(min_length=1, max_length=2000, pattern=r"^[^\x00]*$")]
@@ -66,6 +66,9 @@ class Dependency(Record):
     def __str__(self) -> str:
         remarks = ("(for development)" if self.dev else "", self.into and f"into {self.into}")
         return " ".join(filter(None, (self.name, self.version, *remarks)))
+
+    def is_same_package(self, other: "Dependency") -> bool:
+        return (self.name.lower(), self.into) == (other.name.lower(), other.into)
 
     @property
     def spec(self) -> str:
@@ -219,6 +222,8 @@ class Plan(Record):
     sandbox: SandboxTerms = SandboxTerms()
     claim: ClaimTerms | None = None
     references: list[ReferenceServer] = []
+    # As `Name <address>`. Where it is empty, Git is asked at each commit.
+    author: Text = ""
 
     @property
     def keeps_bank_private(self) -> bool:

@@ -187,6 +187,10 @@ class Receipt(Stored):
     reverted_by: str = ""
     # The commits that were made, and checked, somewhere else.
     imported: list[str] = []
+    # The horizon that `recover --replan` ends for this one.
+    replaces: str = ""
+    # Those of `commits` that the user has since dropped from the branch, or reverted.
+    withdrawn: list[str] = []
     # For an arm of a comparison: the ref that takes its commits, and what the others have spent of the shared caps.
     arm_ref: str = ""
     spent_elsewhere: Usage = Usage()
@@ -198,6 +202,11 @@ class Receipt(Stored):
     @property
     def image_id(self) -> str:
         return self.extended_image_id or self.plan.image_id
+
+    @property
+    def standing_commits(self) -> list[Commit]:
+        """Those that it may claim."""
+        return [commit for commit in self.commits if commit.id not in self.withdrawn]
 
     @property
     def dependencies_due(self) -> list[Dependency]:
@@ -234,7 +243,7 @@ class Receipt(Stored):
 
     @property
     def external_actions(self) -> list[str]:
-        reported = [action for commit in self.commits for action in commit.external_actions]
+        reported = [action for commit in self.standing_commits for action in commit.external_actions]
         return list(dict.fromkeys(self.plan.proposal.external_actions + reported))
 
     def actions_due(self) -> list[str]:

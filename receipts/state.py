@@ -37,6 +37,10 @@ def installed_folder(key: str) -> Path:
     return state_folder() / "installed" / os.path.basename(key)
 
 
+def views_folder() -> Path:
+    return state_folder() / "views"
+
+
 def horizon_folder(receipt_id: str) -> Path:
     return state_folder() / "horizons" / receipt_id
 

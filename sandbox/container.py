@@ -1,14 +1,14 @@
 """One container's life: started empty, given one command, stopped, removed."""
 
 import contextlib
+import logging
 import os
 import secrets
 import select
 import shlex
 import socket
-import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,6 +23,7 @@ from .spec import FILE_BYTES
 OUTPUT_BYTES = 256 << 20
 POLL_SECONDS = 0.05
 KILLED, FILE_TOO_LARGE = 137, 153
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ class Result:
 
 def _command_line(argv: Sequence[str]) -> bytes:
     # The container reads one line, so a line break travels as a reference to its `nl` variable.
-    return (shlex.join(argv).replace("\n", "'\"$nl\"'") + "\n").encode()
+    return os.fsencode(shlex.join(argv).replace("\n", "'\"$nl\"'") + "\n")
 
 
 def _limit_met(status: int, tail: bytes, limits: dict[str, Any]) -> str:
@@ -66,9 +67,6 @@ class Container:
             attached._response.close()
             self._socket.settimeout(30)
             engine.api.start(self.id)
-        # It marks PID 1's report in the output.
-        self._token = secrets.token_hex(12).encode()
-        self._send(self._token + b"\n")
 
     @property
     def waiting(self) -> bool:
@@ -87,13 +85,14 @@ class Container:
             self._socket.sendall(data)
 
     def run(
-        self, argv: Sequence[str], seconds: float, disk: DiskGuard, cancel: threading.Event, *, verified: bool
+        self, argv: Sequence[str], seconds: float, disk: DiskGuard, is_cancelled: Callable[[], bool], *, verified: bool
     ) -> Result:
         """Run the container's one command. Unless `verified`, the status is PID 1's, which a command can forge."""
-        capture, began = Capture(self._token), time.monotonic()
+        token = secrets.token_hex(12)
+        capture, began = Capture(token.encode()), time.monotonic()
         disk.arm()
-        self._send(_command_line(argv))
-        cause = self._follow(capture, seconds, disk, cancel)
+        self._send(_command_line([token, *argv]))
+        cause = self._follow(capture, seconds, disk, is_cancelled)
         took, output = time.monotonic() - began, capture.output()
         status = KILLED if capture.reported is None else capture.reported
         if disk.breached():
@@ -109,15 +108,12 @@ class Container:
             elif capture.reported is None:
                 cause = "its container ended before the command did"
         cut_short = status in (KILLED, FILE_TOO_LARGE) or bool(cause and status)
-        return Result(
-            status,
-            output,
-            took,
-            cause or (_limit_met(status, output[-4096:], self._limits) if status else ""),
-            cut_short,
-        )
+        if status and not cause:
+            cause = _limit_met(status, output[-4096:], self._limits)
+        log.debug("container %.12s: exit %d after %.3f s %s", self.id, status, took, cause)
+        return Result(status, output, took, cause, cut_short)
 
-    def _follow(self, capture: Capture, seconds: float, disk: DiskGuard, cancel: threading.Event) -> str:
+    def _follow(self, capture: Capture, seconds: float, disk: DiskGuard, is_cancelled: Callable[[], bool]) -> str:
         deadline = time.monotonic() + seconds
         next_poll = time.monotonic() + POLL_SECONDS
         while capture.reported is None:
@@ -130,7 +126,7 @@ class Container:
                 capture.feed(data)
             if capture.reported is None and (now := time.monotonic()) >= next_poll:
                 next_poll = now + POLL_SECONDS
-                if cancel.is_set():
+                if is_cancelled():
                     self.hang_up()
                     raise interrupted()
                 if now >= deadline:

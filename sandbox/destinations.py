@@ -23,8 +23,8 @@ class Branch:
     def land(self, source: Git, old: str, new: str) -> None:
         landing.land(self.repository, source, self.name, old, new)
 
-    def clear_interrupted(self, old: str, new: str) -> None:
-        landing.finish_interrupted(self.repository, self.name, old, new)
+    def clear_interrupted(self, source: Git, old: str, new: str) -> None:
+        landing.finish_interrupted(self.repository, source, self.name, old, new)
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class PrivateRef:
             raise landing.branch_moved(self.ref)
         landing.keep_under_ref(self.repository, source, new, old, self.ref)
 
-    def clear_interrupted(self, old: str, new: str) -> None:
+    def clear_interrupted(self, source: Git, old: str, new: str) -> None:
         for lock in self.repository.lock_files(self.ref):
             if lock.name == f"{self.ref.rpartition('/')[2]}.lock":  # the others may be the user's
                 lock.unlink(missing_ok=True)

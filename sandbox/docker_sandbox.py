@@ -32,10 +32,6 @@ class DockerSandbox:
     def terms(self) -> str:
         return ascii((self.environment, self.services, self.size))
 
-    @property
-    def sees_writes_late(self) -> bool:
-        return self.engine.is_virtual
-
     def complete(self, layout: Layout) -> Layout:
         return replace(
             layout,
@@ -46,5 +42,5 @@ class DockerSandbox:
             size=self.size,
         )
 
-    def containers(self, layout: Layout, ready: int) -> Pool:
-        return Pool(self.engine, self.image, layout, ready)
+    def open(self, layout: Layout, spare: int = 0) -> Pool:
+        return Pool(self.engine, self.image, layout, spare)

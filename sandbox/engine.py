@@ -3,10 +3,13 @@
 import contextlib
 import hashlib
 import json
+import logging
 import os
 import subprocess
 import sys
+import threading
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -17,10 +20,14 @@ from docker.utils import version_lt
 
 from ..errors import Exit, Stop
 from . import monitor
-from .owner import is_dead, this_owner
+from .hazards import remove
+from .mirror import Mirror
+from .owner import is_dead, new_owner
 
 DEFAULT_SOCKET = Path("/var/run/docker.sock")
 USE_SOCKET_FLAG = "name a local Unix socket with `--engine-socket PATH`"
+MOST_JOBS = 32
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -78,9 +85,16 @@ def find_socket(chosen: str | None) -> Path:
 class Engine:
     """A checked connection. Inside `with`, a monitor removes its containers however this process ends."""
 
-    def __init__(self, chosen_socket: str | None = None) -> None:
+    def __init__(self, chosen_socket: str | None = None, cancel: threading.Event | None = None) -> None:
+        """Setting `cancel` ends every command, and every wait for a container."""
         self.socket = find_socket(chosen_socket)
-        self.owner = this_owner()
+        self.cancel = cancel or threading.Event()
+        self.owner = new_owner()
+        # A job waits only for jobs that were submitted before it, so they cannot block each other.
+        self.jobs = ThreadPoolExecutor(MOST_JOBS)
+        # Folders that containers have mounted, each with an image that can remove it.
+        self.remove_at_exit: dict[Path, Image] = {}
+        self.mirrors: dict[Path, Mirror] = {}
         with self.answering():
             self.api = docker.APIClient(f"unix://{self.socket}", version="auto", timeout=60)
             self.api.trust_env = False
@@ -95,6 +109,7 @@ class Engine:
         self.is_virtual = is_desktop or sys.platform != "linux"
         self.maps_root_to_caller = self.uses("rootless") or (is_desktop and sys.platform == "linux")
         self.mounts_overlays = not (self.is_virtual or self.is_podman or self.uses("rootless") or self.uses("userns"))
+        log.debug("engine %s at %s, with %s", self.version, self.socket, self._security)
         if version_lt(self.api.api_version, "1.40"):
             raise Stop(
                 Exit.SETUP,
@@ -152,6 +167,29 @@ class Engine:
             f"Run `docker pull {name}`, or build one for the project with `tabilet image build`.",
         )
 
+    def remove_folder(self, folder: Path, image: Image) -> None:
+        """Also one with files of root's in it, which only a container can remove for an ordinary user."""
+        with contextlib.suppress(OSError):
+            return remove(folder)
+        host = {
+            "NetworkMode": "none",
+            "ReadonlyRootfs": True,
+            "CapDrop": ["ALL"],
+            "CapAdd": ["DAC_OVERRIDE", "FOWNER"],
+            "SecurityOpt": ["no-new-privileges", "label=disable"],
+            "Mounts": [{"Type": "bind", "Source": str(folder), "Target": "/mnt"}],
+        }
+        command = ["/usr/bin/env", "-i", "/bin/rm", "-rf", *(f"/mnt/{name}" for name in os.listdir(folder))]
+        spec = {"Image": image.id, "Entrypoint": command, "User": "0:0", "Labels": {monitor.LABEL: self.owner}}
+        with self.answering():
+            container = self.api.create_container_from_config(spec | {"HostConfig": host})["Id"]
+            try:
+                self.api.start(container)
+                self.api.wait(container)
+            finally:
+                self.api.remove_container(container, force=True, v=True)
+        return remove(folder)
+
     def __enter__(self) -> Self:
         with self.answering():
             monitor.remove_owned(str(self.socket), is_dead)
@@ -167,8 +205,12 @@ class Engine:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.jobs.shutdown()
         self._monitor.communicate(monitor.ALL_STARTED)
         if self._monitor.returncode:  # it was killed, so its job falls to us
             with contextlib.suppress(OSError):
                 monitor.remove_owned(str(self.socket), self.owner.__eq__)
+        for folder, image in self.remove_at_exit.items():
+            with contextlib.suppress(Stop, OSError):  # the next launch, or `gc`, tries again
+                self.remove_folder(folder, image)
         self.api.close()

@@ -1,6 +1,7 @@
 """The Git gateway: the only place that starts Git, and it never lets Git start anything else."""
 
 import contextlib
+import logging
 import os
 import re
 import signal
@@ -12,7 +13,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO, Self
 
-from ..errors import Exit, Stop
+from ..errors import FREE_SPACE, Exit, Stop
 
 OLDEST_VERSION = (2, 32)
 INERT = {
@@ -33,12 +34,24 @@ INERT = {
 MOST_REMEMBERED = 1000
 LARGEST_REMEMBERED_BYTES = 32 << 10
 PLAIN_DIFF = ("--no-ext-diff", "--no-textconv", "--no-color", "--no-renames", "--ignore-submodules=all")
+OUT_OF_ROOM = re.compile(r"(?i)no space left|out of diskspace|quota exceeded|unable to write (file|.*index file)")
+PERSONAL_VARIABLES = (
+    "HOME",
+    "XDG_CONFIG_HOME",
+    "SUDO_UID",
+    "GIT_CONFIG_GLOBAL",
+    "GIT_CONFIG_SYSTEM",
+    "GIT_CONFIG_NOSYSTEM",
+)
+log = logging.getLogger(__name__)
 
 
 class GitFailed(Stop):
     def __init__(self, command: str, said: str) -> None:
-        super().__init__(Exit.SETUP, f"git {command} failed: {said}", "Fix what Git reports.")
         self.said = said
+        self.is_out_of_room = bool(OUT_OF_ROOM.search(said))
+        fix = FREE_SPACE if self.is_out_of_room else "Fix what Git reports."
+        super().__init__(Exit.SETUP, f"git {command} failed: {said}", fix)
 
 
 def nul_joined(paths: Iterable[str]) -> bytes:
@@ -64,7 +77,7 @@ class Git:
         return replace(self, variables={**self.variables, **variables})
 
     def _environment(self) -> dict[str, str]:
-        inherited = ("PATH", "TZ", *(("HOME", "XDG_CONFIG_HOME", "SUDO_UID") if self.personal else ()))
+        inherited = ("PATH", "TZ", *(PERSONAL_VARIABLES if self.personal else ()))
         settings = INERT | dict(self.settings)
         environment = {name: os.environ[name] for name in inherited if name in os.environ} | {
             "LC_ALL": "C.UTF-8",
@@ -115,6 +128,7 @@ class Git:
                 if cut := len(output) == most_bytes:
                     _kill(process)
             timer.cancel()
+            log.debug("git %.300s: exit %d, in %s", " ".join(args), process.returncode, self.tree)
             if cut or process.returncode in accept:
                 return output
             if process.returncode == -signal.SIGKILL:
@@ -246,7 +260,8 @@ class Git:
     def receive(self, source: "Git", commit: str, *, known: str = "", tags: Iterable[str] = ()) -> None:
         """Copy a commit and its history from `source`, and no other object. No transport is involved."""
         wanted = "\n".join([commit, *tags, *([f"^{known}"] if known else []), ""]).encode()
-        with tempfile.TemporaryFile(dir=self.git_dir) as pack:
+        # In the private one of the two, so that the user's disk needs room for it only once.
+        with tempfile.TemporaryFile(dir=(source if self.personal else self).git_dir) as pack:
             # Deltas that exist are reused; searching for new ones would take longer than it saves.
             options = ("--revs", "--stdout", "--quiet", "--delta-base-offset", "--missing=allow-any", "--window=0")
             source.run("pack-objects", *options, stdin=wanted, stdout=pack)

@@ -110,5 +110,9 @@ def _flatten(top: Path) -> None:
         with os.scandir(folders.pop()) as listing:
             inner = [Path(entry.path) for entry in listing if entry.is_dir(follow_symlinks=False)]
         for folder in inner:
-            folder.chmod(0o700)
-            folders.append(folder.rename(top / os.urandom(12).hex()))
+            try:
+                folder.chmod(0o700)
+            except PermissionError:  # the engine or the kernel made it, as root
+                folder.rmdir()
+            else:
+                folders.append(folder.rename(top / os.urandom(12).hex()))

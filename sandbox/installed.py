@@ -31,9 +31,11 @@ class Installed:
     folder: Path
     mounted: Sequence[str]
     copied: Sequence[str]
+    # Where containers' writes to it are kept, until they are thrown away.
+    views: Path
 
     @classmethod
-    def load(cls, folder: Path) -> "Installed":
+    def load(cls, folder: Path, views: Path) -> "Installed":
         listed = json.loads((folder / "leftovers.json").read_bytes())
         # It may come from someone else's image, so nothing in it may lead out of the folder.
         for name in [
@@ -50,7 +52,7 @@ class Installed:
                 raise Stop(
                     Exit.SETUP, "The image's list of installed files is not safe to use.", "Run `tabilet setup`."
                 )
-        return cls(folder, listed["mounted"], listed["copied"])
+        return cls(folder, listed["mounted"], listed["copied"], views)
 
     def layers(self, taken: Sequence[str]) -> dict[str, Path]:
         """The folders that containers get a writable view of, by their place. Shares and caches come first."""

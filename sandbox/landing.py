@@ -3,7 +3,6 @@
 import contextlib
 import os
 import time
-from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
 import psutil
@@ -33,7 +32,7 @@ def _in_the_way(cause: str, fix: str) -> Stop:
 
 
 def land(repository: Repository, source: Git, branch: str, old: str, new: str) -> None:
-    """Move `branch` from `old` to `new`, never over anything of the user's."""
+    """Move `branch` from `old` to `new`, forward or back, never over anything of the user's."""
     repository.reload()
     deadline = time.monotonic() + PATIENCE_SECONDS
     while True:
@@ -46,33 +45,68 @@ def land(repository: Repository, source: Git, branch: str, old: str, new: str) -
             # The user's own Git holds a lock for a moment, and may be switching branch: each try looks afresh.
             if (locked := any(sign in failure.said for sign in LOCKED)) and time.monotonic() < deadline:
                 time.sleep(0.1)
+            elif repository.tip(branch) != old:
+                raise branch_moved(branch) from failure
+            elif failure.is_out_of_room:
+                raise
             else:
                 fix = "End that Git command." if locked else "Commit, stash or move what is in the way."
-                moved = repository.tip(branch) != old
-                raise (branch_moved(branch) if moved else _in_the_way(failure.said, fix)) from failure
+                raise _in_the_way(failure.said, fix) from failure
 
 
-def move_back(repository: Repository, branch: str, tip: str, earlier: str) -> None:
-    if repository.tip(branch) != tip:
-        raise branch_moved(branch)
-    try:
-        _move(repository, branch, tip, earlier, ("reset", "--quiet", "--keep"))
-    except GitFailed as failure:
-        cause = f"Your uncommitted changes are in the way: {failure.said}"
-        raise Stop(Exit.REVIEW, cause, "Nothing was changed. Commit or stash them first.") from failure
-
-
-def _move(repository: Repository, branch: str, old: str, new: str, how: Sequence[str] = FAST_FORWARD) -> None:
+def _move(repository: Repository, branch: str, old: str, new: str) -> None:
     git, ref, current = repository.git, f"refs/heads/{branch}", repository.branch()
     if (operation := repository.operation()) and current in (branch, ""):
         raise _in_the_way(f"a {operation} is under way.", "Finish or abort it.")
     if current == branch:
-        _refuse_to_cover(repository, git.changes(old, new))
-        git.run(*how, new)
+        _move_with_files(repository, ref, old, new)
     elif f"branch {ref}" in git.line("worktree", "list", "--porcelain").splitlines():
         raise _in_the_way(f"{branch} is checked out in another worktree.", "Switch that worktree to another branch.")
     else:
         git.run("update-ref", "-m", "tabilet: land", ref, new, old)
+
+
+def _move_with_files(repository: Repository, ref: str, old: str, new: str) -> None:
+    """What is staged or edited in other files stays as it is."""
+    git, changes = repository.git, repository.git.changes(old, new)
+    _refuse_to_cover(repository, changes)
+    before = {change.path: _last_write(repository.root / change.path) for change in changes}
+    try:
+        if not old or git.is_ancestor(old, new):
+            git.run(*FAST_FORWARD, new)
+        else:
+            git.run("update-index", "-q", "--refresh", accept=(0, 1))
+            git.run("read-tree", "-m", "-u", old, new)
+            git.run("update-ref", "-m", "tabilet: undo", ref, new, old)
+    except GitFailed:
+        # Git leaves its work half done when it cannot write, as on a full disk.
+        touched = [change for change in changes if _last_write(repository.root / change.path) != before[change.path]]
+        if touched and git.resolve("HEAD") == old and git.line("symbolic-ref", "HEAD", accept=(0, 128)) == ref:
+            _take_back(repository, touched)
+        raise
+
+
+def _last_write(path: Path) -> tuple[int, int] | None:
+    with contextlib.suppress(OSError):
+        return path.lstat().st_ino, path.lstat().st_ctime_ns
+    return None
+
+
+def _take_back(repository: Repository, changes: list[Change]) -> None:
+    """Undo Git's writes of these files, whole or torn. One that cannot be restored is missing, which stops nothing."""
+    git = repository.git
+    for change in (change for change in changes if not change.deleted):
+        path = repository.root / change.path
+        if path.is_file() and not path.is_symlink():
+            whole = git.run("cat-file", "--filters", f"--path={change.path}", change.new_blob)
+            if whole.startswith(path.read_bytes()):
+                path.unlink()
+    for change in (change for change in changes if not os.path.lexists(repository.root / change.path)):
+        try:
+            git.run("checkout-index", "--quiet", "--", change.path)
+        except GitFailed:
+            with contextlib.suppress(OSError):
+                (repository.root / change.path).unlink()
 
 
 def _refuse_to_cover(repository: Repository, changes: list[Change]) -> None:
@@ -99,7 +133,7 @@ def _git_at_work(root: Path) -> bool:
     return False
 
 
-def finish_interrupted(repository: Repository, branch: str, old: str, new: str) -> None:
+def finish_interrupted(repository: Repository, source: Git, branch: str, old: str, new: str) -> None:
     """Clear what a killed landing left, so that `land` can complete it. The user's own edits stay."""
     deadline = time.monotonic() + PATIENCE_SECONDS
     while _git_at_work(repository.root):
@@ -109,10 +143,15 @@ def finish_interrupted(repository: Repository, branch: str, old: str, new: str) 
     git = repository.git
     if not git.has(new):
         return
+    git.receive(source, new, known=old)  # the commit arrives before its files do
     arrived = []
     if repository.branch() == branch and repository.tip(branch) == old:
         staged = {entry.split("\t", 1)[1]: entry.split()[1] for entry in git.fields("ls-files", "--stage", "-z")}
-        for change in git.changes(old, new):
+        changes = git.changes(old, new)
+        if began := _last_write(repository.git_dir / "index.lock"):  # Git itself was killed, perhaps within a file
+            written = {change.path: _last_write(repository.root / change.path) or (0, 0) for change in changes}
+            _take_back(repository, [change for change in changes if written[change.path][1] >= began[1]])
+        for change in changes:
             nothing = "0" * len(change.new_blob)
             on_disk = _blob_on_disk(git, repository.root / change.path) or nothing
             versions = (change.old_blob, change.new_blob)

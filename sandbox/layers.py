@@ -3,17 +3,18 @@
 import contextlib
 import hashlib
 import uuid
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import docker.errors
 import psutil
 
-from .engine import Engine
+from .engine import Engine, Image
 from .hazards import remove
 from .mirror import Mirror
 from .monitor import LABEL
+from .owner import abandoned_views
+from .spec import Layout
 
 OVERLAY_HOLDERS = ("ext3", "ext4", "xfs", "btrfs", "f2fs", "tmpfs")
 
@@ -30,33 +31,38 @@ def _can_hold_overlays(folder: Path) -> bool:
 
 
 class Layers:
-    """Overlay volumes where the engine can mount them. Elsewhere, copies that are repaired between uses."""
+    """Overlay volumes where the engine can mount them. Elsewhere, copies that are repaired between pools."""
 
-    def __init__(self, engine: Engine, pristine: Mapping[str, Path], private: Path) -> None:
+    def __init__(self, engine: Engine, image: Image, layout: Layout) -> None:
         self._engine = engine
-        self._pristine = pristine
-        self._folder = private / "layers" / uuid.uuid4().hex[:12]
-        self._mirrors: dict[str, Mirror] = {}
-        self._overlays = engine.mounts_overlays and bool(pristine) and _can_hold_overlays(private)
+        self._layout = layout
+        self._name = uuid.uuid4().hex[:12]
+        self._overlays: Path | None = None
+        if layout.installed and engine.mounts_overlays and _can_hold_overlays(views := layout.installed.views):
+            # The kernel leaves files of root's in them, so they lie apart from all that must simply be deleted.
+            own = views / engine.owner
+            self._overlays = own / self._name
+            engine.remove_at_exit |= dict.fromkeys([own, *abandoned_views(views)], image)
 
-    def fresh(self) -> tuple[list[dict[str, Any]], str]:
-        """The mounts of an untouched view, and its name. No container may still use an earlier one."""
-        view = uuid.uuid4().hex[:12]
-        make = self._overlay if self._overlays else self._copy
-        return [make(view, target, source) | {"Target": target} for target, source in self._pristine.items()], view
+    def mounts(self) -> list[dict[str, Any]]:
+        """An untouched view of each folder. No command of an earlier pool of this layout may still run."""
+        return [
+            (self._overlay(self._overlays, target, source) if self._overlays else self._copy(target, source))
+            | {"Target": target}
+            for target, source in self._layout.layers.items()
+        ]
 
-    def _overlay(self, view: str, target: str, source: Path) -> dict[str, Any]:
-        place = self._folder / view / _short(target)
-        for name in ("upper", "work"):
-            (place / name).mkdir(parents=True)
-        options = {
-            "type": "overlay",
-            "device": "overlay",
-            "o": f"lowerdir={source},upperdir={place}/upper,workdir={place}/work",
-        }
+    def _volume(self, target: str) -> str:
+        return f"tabilet-{self._name}-{_short(target)}"
+
+    def _overlay(self, folder: Path, target: str, source: Path) -> dict[str, Any]:
+        upper, work = (folder / kind / _short(target) for kind in ("upper", "work"))
+        for place in (upper, work):
+            place.mkdir(parents=True)
+        options = {"type": "overlay", "device": "overlay", "o": f"lowerdir={source},upperdir={upper},workdir={work}"}
         return {
             "Type": "volume",
-            "Source": f"tabilet-{view}-{_short(target)}",
+            "Source": self._volume(target),
             "VolumeOptions": {
                 "NoCopy": True,
                 "Labels": {LABEL: self._engine.owner},
@@ -64,16 +70,17 @@ class Layers:
             },
         }
 
-    def _copy(self, _view: str, target: str, source: Path) -> dict[str, Any]:
-        place = self._folder / _short(target)
+    def _copy(self, target: str, source: Path) -> dict[str, Any]:
+        place = self._layout.private / "layers" / _short(target)
         place.mkdir(parents=True, exist_ok=True)
-        self._mirrors.setdefault(target, Mirror(place)).restore(source)
+        self._engine.mirrors.setdefault(place, Mirror(place)).restore(source)
         return {"Type": "bind", "Source": str(place), "BindOptions": {"NonRecursive": True}}
 
-    def discard(self, view: str) -> None:
-        """What cannot go now goes with the horizon's folder and the engine's monitor."""
-        with contextlib.suppress(docker.errors.DockerException, OSError):
-            for target in self._pristine if self._overlays else ():
-                self._engine.api.remove_volume(f"tabilet-{view}-{_short(target)}")
-        with contextlib.suppress(OSError):
-            remove(self._folder / view)
+    def discard(self) -> None:
+        """What cannot go now goes when the engine is closed."""
+        if self._overlays:
+            with contextlib.suppress(docker.errors.DockerException, OSError):
+                for target in self._layout.layers:
+                    self._engine.api.remove_volume(self._volume(target))
+                remove(self._overlays / "upper")
+                remove(self._overlays)

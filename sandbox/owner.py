@@ -1,6 +1,7 @@
-"""Names a controller process so that a reused PID is never taken for it."""
+"""Names the owner of containers and folders, so that a reused PID is never taken for it."""
 
 import os
+import re
 from pathlib import Path
 
 import psutil
@@ -17,14 +18,15 @@ def _started(process: psutil.Process) -> float:
     return process.create_time() - (0 if psutil.MACOS else psutil.boot_time())
 
 
-def this_owner() -> str:
-    return f"{os.getpid()}:{_started(psutil.Process()):.2f}:{_pid_namespace()}"
+def new_owner() -> str:
+    """A new name each time, since one process may hold several engines."""
+    return f"{os.getpid()}_{_started(psutil.Process()):.2f}_{_pid_namespace()}_{os.urandom(4).hex()}"
 
 
 def is_dead(owner: str) -> bool:
     """True only when it is certain: an owner that cannot be seen from here counts as alive."""
     try:
-        pid, started, namespace = owner.split(":")
+        pid, started, namespace, *_ = re.split("[_:]", owner)  # stored receipts may have colons
         if int(namespace) != _pid_namespace():
             return False
         process = psutil.Process(int(pid))
@@ -33,3 +35,8 @@ def is_dead(owner: str) -> bool:
         return True
     except (ValueError, psutil.AccessDenied):
         return False
+
+
+def abandoned_views(views: Path) -> list[Path]:
+    """The overlays' folders of controllers that were killed."""
+    return [folder for folder in views.glob("*") if is_dead(folder.name)]

@@ -2,25 +2,18 @@
 
 import hashlib
 import os
-import tempfile
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
-from pathlib import Path
+from collections.abc import Sequence
 
 from ..errors import Exit, Stop
-from .engine import Engine, Image
 from .hazards import probe_marker
-from .installed import Installed
-from .pool import Pool
 from .seams import Containers
-from .spec import Layout
 
 PROBE = """
 : > "$1" && echo wrote
 (: > .git/probe) 2>/dev/null && echo git-writable
 for name in memory.max memory/memory.limit_in_bytes pids.max pids/pids.max; do
-    [ -r "/sys/fs/cgroup/$name" ] && read -r value < "/sys/fs/cgroup/$name" && echo "limit $name $value"
+    [ -r "/sys/fs/cgroup/$name" ] && read -r value < "/sys/fs/cgroup/$name" && echo "limit ${name%%[./]*} $value"
 done
 """
 SUMS = (
@@ -37,19 +30,6 @@ for program do
     echo "${found:-0}"
 done
 """
-
-
-@contextmanager
-def empty_pool(engine: Engine, image: Image, under: Path, installed: Installed | None = None) -> Iterator[Pool]:
-    """Containers with no project in them."""
-    with tempfile.TemporaryDirectory(dir=under, ignore_cleanup_errors=True) as name:
-        folder = Path(name)
-        (folder / "work/.git").mkdir(parents=True)
-        layout = Layout(folder / "work", folder / "work/.git", folder, folder, installed=installed)
-        for point in layout.mount_points:
-            (layout.tree / point).mkdir(parents=True)
-        with closing(Pool(engine, image, layout, 1)) as pool:
-            yield pool
 
 
 def probe_fresh_writes(pool: Containers) -> None:
@@ -89,11 +69,13 @@ def probe_sandbox(pool: Containers) -> None:
             f"Let the engine bind-mount {pool.layout.private} with your ownership (file sharing, user namespaces, "
             "SELinux), or set XDG_STATE_HOME to a folder where it can.",
         )
-    for _, name, value in (line.split() for line in lines if line.startswith("limit ")):
-        if not value.isdigit() or int(value) > (size.memory_bytes if "memory" in name else size.processes):
+    # A limit that no file shows is not in force either.
+    found = {kind: value for _, kind, value in (line.split() for line in lines if line.startswith("limit "))}
+    for kind, most in (("memory", size.memory_bytes), ("pids", size.processes)):
+        if not (value := found.get(kind, "not set")).isdigit() or int(value) > most:
             raise Stop(
                 Exit.SETUP,
-                f"The engine dropped a resource limit: {name} is {value} in a container.",
+                f"The engine dropped a resource limit: the one on {kind} is {value} in a container.",
                 "Enable the memory and pids cgroup controllers (for a rootless engine, delegate them under cgroup v2).",
             )
 

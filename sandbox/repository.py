@@ -5,6 +5,7 @@ import re
 import shlex
 from collections.abc import Collection, Iterable
 from pathlib import Path
+from typing import Literal
 
 import psutil
 
@@ -19,6 +20,7 @@ OPERATIONS = {
     "CHERRY_PICK_HEAD": "cherry-pick",
     "REVERT_HEAD": "revert",
 }
+SAYS_WHO = re.compile(r"EMAIL|GIT_(AUTHOR|COMMITTER)_(NAME|EMAIL)|GIT_CONFIG_(PARAMETERS|COUNT|KEY_\d+|VALUE_\d+)")
 
 
 def _refuse(cause: str, fix: str) -> Stop:
@@ -30,6 +32,7 @@ class Repository:
         self.root = root
         # A linked worktree's own Git folder, and the one that it shares with the others.
         self.git_dir, self.common_dir = self._locate()
+        self._identities: dict[str, str] = {}
         self.reload()
 
     def _locate(self) -> tuple[Path, Path]:
@@ -104,27 +107,30 @@ class Repository:
         own = [self.git_dir / f"{name}.lock" for name in ("index", "HEAD", "ORIG_HEAD", "reftable/tables.list")]
         return [lock for lock in shared + own if lock.is_file()]
 
-    def identity(self) -> dict[str, str]:
-        """The variables that make a commit the user's."""
-        variables = {}
-        for role in ("author", "committer"):
-            for part in ("name", "email"):
-                if not (value := self.config.get(f"{role}.{part}") or self.config.get(f"user.{part}")):
-                    raise _refuse(
-                        "Git does not know who you are, and commits are made in your name.",
-                        'Run `git config --global user.name "Your Name"` and `git config --global user.email ADDRESS`.',
-                    )
-                variables[f"GIT_{role}_{part}".upper()] = value
-        return variables
+    def identity(self, role: Literal["author", "committer"]) -> str:
+        """As `Name <address>`: Git's own answer, by all the settings and variables that `git commit` would read."""
+        if role not in self._identities:
+            said = {name: value for name, value in os.environ.items() if SAYS_WHO.fullmatch(name)}
+            try:
+                answer = (
+                    Git(self.root, self.git_dir, personal=True).using(**said).line("var", f"GIT_{role.upper()}_IDENT")
+                )
+            except GitFailed as failure:
+                raise _refuse(
+                    "Git does not know who you are, and commits are made in your name.",
+                    'Run `git config --global user.name "Your Name"` and `git config --global user.email ADDRESS`.',
+                ) from failure
+            self._identities[role] = answer.rsplit(" ", 2)[0]
+        return self._identities[role]
 
     @property
     def user(self) -> str:
-        return self.identity()["GIT_AUTHOR_NAME"]
+        return self.identity("author").partition(" <")[0]
 
     def check_shape(self) -> None:
         """Refuse what a private copy could not reproduce, or a landing could not write safely."""
         git_version()
-        self.identity()
+        self.identity("committer")
         self._require_objects()
         entries = [entry.split("\t", 1) for entry in self.git.fields("ls-files", "--stage", "-z")]
         paths = os.fsencode("".join(f"{path}\0" for _, path in entries))

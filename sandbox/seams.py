@@ -10,27 +10,25 @@ from .spec import Layout
 
 
 class Containers(Protocol):
-    """Fresh containers that all see one layout. `Pool` says what each method does."""
+    """Fresh containers that all see one layout, and share its services and its view of what is installed."""
 
     layout: Layout
 
     def run(
-        self, argv: Sequence[str], seconds: float, *, verified: bool = False, cancel: threading.Event | None = None
-    ) -> Result: ...
+        self,
+        argv: Sequence[str],
+        seconds: float,
+        *,
+        verified: bool = False,
+        cancel: threading.Event | None = None,
+        written: Sequence[str] = (),
+    ) -> Result:
+        """With `verified`, it runs alone and its status is the engine's. It sees the files just `written`."""
 
-    def tend(self) -> None: ...
-
-    def settle(self) -> None: ...
-
-    def drain(self) -> None: ...
-
-    def renew(self) -> None: ...
-
-    def require_services(self) -> None: ...
+    def wait_for_stop(self) -> None:
+        """Return once nothing of an earlier command runs, so that the host may touch the files."""
 
     def service_log(self, name: str) -> bytes | None: ...
-
-    def free_reserve(self) -> None: ...
 
     def close(self) -> None: ...
 
@@ -46,14 +44,11 @@ class Sandbox(Protocol):
     def terms(self) -> str:
         """All besides the image that a command's result may depend on."""
 
-    @property
-    def sees_writes_late(self) -> bool: ...
-
     def complete(self, layout: Layout) -> Layout:
         """The layout with what every container of this sandbox has."""
 
-    def containers(self, layout: Layout, ready: int) -> Containers:
-        """`ready` of them are kept started."""
+    def open(self, layout: Layout, spare: int = 0) -> Containers:
+        """`spare` of them are kept started."""
 
 
 class Destination(Protocol):
@@ -66,5 +61,5 @@ class Destination(Protocol):
     def land(self, source: Git, old: str, new: str) -> None:
         """Move from `old` to `new`, or raise a `Stop` and change nothing."""
 
-    def clear_interrupted(self, old: str, new: str) -> None:
+    def clear_interrupted(self, source: Git, old: str, new: str) -> None:
         """Undo what a killed landing left, so that `land` can complete it."""

@@ -15,6 +15,7 @@ from .monitor import LABEL
 from .spec import ServiceSpec
 
 READY_SECONDS = 90
+HEALTH_SECONDS = 30
 LOG_BYTES = 64 << 10
 # What an entry point needs to prepare its folders and give up root.
 CAPABILITIES = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "SETGID", "SETUID", "KILL", "NET_BIND_SERVICE"]
@@ -60,22 +61,24 @@ class ServiceSet:
             },
         }
 
-    def _execute(self, container: str, argv: Sequence[str]) -> tuple[int, bytes]:
-        try:
-            started = self._engine.api.exec_create(container, list(argv))["Id"]
-            output = self._engine.api.exec_start(started)
-            return self._engine.api.exec_inspect(started)["ExitCode"], output
-        except docker.errors.APIError:  # it has ended, which the caller finds out
-            return 1, b""
+    def _passes(self, container: str, argv: Sequence[str], unwanted: threading.Event) -> bool:
+        api, deadline = self._engine.api, time.monotonic() + HEALTH_SECONDS
+        with contextlib.suppress(docker.errors.APIError):  # it has ended, which the caller finds out
+            api.exec_start(started := api.exec_create(container, list(argv))["Id"], detach=True)
+            while not unwanted.wait(0.01) and time.monotonic() < deadline:
+                if not (state := api.exec_inspect(started))["Running"] and state["ExitCode"] is not None:
+                    return bool(state["ExitCode"] == 0)
+        return False
 
     def _listening(self) -> set[int]:
         script = 'for table in /proc/net/tcp*; do while read -r line; do echo "$line"; done < "$table"; done'
-        rows = (
-            line.split() for line in self._execute(self._holder.id, ["/bin/sh", "-c", script])[1].decode().splitlines()
+        tables = self._engine.api.exec_start(
+            self._engine.api.exec_create(self._holder.id, ["/bin/sh", "-c", script])["Id"]
         )
+        rows = (line.split() for line in tables.decode().splitlines())
         return {int(row[1].rpartition(":")[2], 16) for row in rows if row[3:4] == [LISTENING]}
 
-    def _is_ready(self, service: ServiceSpec) -> bool:
+    def _is_ready(self, service: ServiceSpec, unwanted: threading.Event) -> bool:
         """A port must be open too: PostgreSQL passes its health check while it is still being initialised."""
         config = self._details[service.name]
         exposed = {int(name.partition("/")[0]) for name in config.get("ExposedPorts") or () if not name.endswith("udp")}
@@ -84,13 +87,13 @@ class ServiceSet:
             if not (listening.issuperset(service.ports) if service.ports else listening & exposed):
                 return False
         health = service.health or health_command((config.get("Healthcheck") or {}).get("Test") or [])
-        return not health or self._execute(self._ids[service.name], health)[0] == 0
+        return not health or self._passes(self._ids[service.name], health, unwanted)
 
     def wait_until_ready(self, unwanted: threading.Event) -> None:
         deadline, pause = time.monotonic() + READY_SECONDS, 0.02
         for service in self._services:
             with self._engine.answering():
-                while not self._is_ready(service):
+                while not self._is_ready(service, unwanted):
                     self.require_alive()
                     if time.monotonic() > deadline:
                         raise self._failure(service.name, f"was not ready after {READY_SECONDS} s")

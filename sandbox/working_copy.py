@@ -154,8 +154,16 @@ class WorkingCopy(Checkout):
             except GitFailed:
                 return None
 
-    def commit(self, tree: str, parent: str, message: str) -> str:
+    def commit(self, tree: str, parent: str, message: str, author: str = "") -> str:
         """Make a commit object as the user. No branch moves."""
-        git = self.git.using(**self.repository.identity())
+        people = {
+            "AUTHOR": author or self.repository.identity("author"),
+            "COMMITTER": self.repository.identity("committer"),
+        }
+        variables: dict[str, str] = {}
+        for role, person in people.items():
+            name, _, address = person.removesuffix(">").partition(" <")
+            variables |= {f"GIT_{role}_NAME": name, f"GIT_{role}_EMAIL": address}
         parents = ["-p", parent] if parent else []
-        return git.line("commit-tree", "--no-gpg-sign", *parents, tree, stdin=message.encode())
+        text = message.encode(errors="backslashreplace")
+        return self.git.using(**variables).line("commit-tree", "--no-gpg-sign", *parents, tree, stdin=text)

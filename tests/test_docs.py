@@ -9,7 +9,7 @@ from typing import get_args
 import pytest
 from typer.main import get_command
 
-from support.project import IMAGE, TABILET
+from support.project import BASE_IMAGE, TABILET
 from tabilet.controller.cli.app import app
 from tabilet.controller.cli.declared.root import SECTIONS
 from tabilet.controller.providers.settings import VARIABLES
@@ -60,7 +60,7 @@ def test_the_sample_proposal_is_well_formed():
 
 def test_the_tutorial_works_as_written(image, tmp_path):
     tutorial = PAGES[ROOT / "docs/tutorial.md"]
-    steps = "".join(re.findall(r"(?s)```sh\n(.*?)```", tutorial)).replace("tabilet-base:1", IMAGE)
+    steps = "".join(re.findall(r"(?s)```sh\n(.*?)```", tutorial)).replace("tabilet-base:1", BASE_IMAGE)
     steps = steps.removeprefix("./install/bootstrap prepare\n")  # it has run, or these tests could not
     typing = f'tabilet() {{ echo confirm | {TABILET} "$@" || [ "$1 $?" = "chat 16" ]; }}\n'
     environment = {name: value for name, value in os.environ.items() if not name.startswith(("LLM_", "XDG_"))}

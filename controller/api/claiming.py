@@ -15,7 +15,7 @@ def _milestones(receipt: Receipt) -> list[str]:
 
 def hold_claim(repository: Repository, receipt: Receipt) -> None:
     if terms := receipt.plan.claim:
-        Claims(UsersGit(repository), terms.remote).take(_milestones(receipt), receipt.id, terms)
+        Claims(UsersGit(repository), terms.remote).take(_milestones(receipt), receipt.id, terms, receipt.replaces)
 
 
 def release_claim(repository: Repository, receipt: Receipt, warn: Callable[[str], None]) -> None:

@@ -27,11 +27,10 @@ from ..horizon.recovery import Recovery
 from ..limits import USER_ONLY
 from ..workspace.workspace import Workspace
 from .arms import ArmSettings, options_of
-from .launch import Launch, Site, destination_of, notify, open_ledger, terms_of
+from .launch import Launch, Site, abandon, destination_of, notify, open_ledger, terms_of
 from .options import Controls, LaunchOptions
 from .planning import Proposed
 from .projects import Where, find_receipt, project_root
-from .stopped import abandon
 
 # An arm that stops like this has lost. Any other stop is the comparison's, which can be resumed.
 ITS_OWN_FAULT = (Exit.GATES, Exit.REVIEW)

@@ -44,10 +44,11 @@ def _verify(receipt: Receipt, commit: str, engine_socket: str | None, controls: 
     notify(controls, "Running the checks on the tree that will be pushed")
     with Site(Path(receipt.project), engine_socket, controls) as site:
         workspace = site.new_workspace(site.engine.image(receipt.image_id), plan.shares, plan.sandbox, commit)
-        workspace.git.receive(site.repository.git, receipt.head)
+        last = receipt.head if site.repository.git.has(receipt.head) else commit
+        workspace.git.receive(site.repository.git, last)
         checker = site.checker(workspace, terms_of(plan), plan.limits.max_command_seconds)
-        verified, tree = (workspace.objects.tree_with_files(one, {}) for one in (receipt.head, commit))
-        before = {check.name: Reference(Job(check, verified, receipt.head), ()) for check in plan.proposal.checks}
+        verified, tree = (workspace.objects.tree_with_files(one, {}) for one in (last, commit))
+        before = {check.name: Reference(Job(check, verified, last), ()) for check in plan.proposal.checks}
         try:
             Prover(workspace, checker, lambda _: None, lambda: None).prove(
                 Claim(plan.proposal.checks, commit, tree, before, (), ()), only_green=True
@@ -55,8 +56,8 @@ def _verify(receipt: Receipt, commit: str, engine_socket: str | None, controls: 
         except CheckFailed as failure:
             raise Stop(
                 Exit.GATES,
-                f"Without the bank, the work {failure.reason}.",
-                "Nothing was pushed. Deliver it with the bank.",
+                f"In the form in which it would be pushed, the work {failure.reason}.",
+                "Nothing was pushed. If it needs the bank, deliver it `--with-bank`; if you rebased it, fix that.",
             ) from None
 
 

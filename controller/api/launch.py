@@ -36,6 +36,7 @@ from ..evidence.checker import Checker
 from ..evidence.lane import Terms
 from ..horizon.driver import Driver
 from ..horizon.ledger import Ledger
+from ..horizon.recovery import Recovery
 from ..providers.provider import Provider
 from ..providers.settings import read_settings
 from ..workspace.workspace import Workspace
@@ -66,6 +67,18 @@ def destination_of(repository: Repository, receipt: Receipt) -> Destination:
     return Branch(repository, receipt.plan.branch)
 
 
+def abandon(project: Path, receipt_id: str) -> None:
+    """For a caller that holds the project's lock. Partial work is kept under a ref."""
+    for receipt in (found for found in store.scan(receipt_id) if isinstance(found, Receipt) and found.open):
+        copy = WorkingCopy(horizon_folder(receipt.id), Repository(project), receipt.plan.branch)
+        with closing(open_ledger(receipt, Controls())) as ledger:
+            if copy.exists:
+                copy.clear_leftovers()
+            Recovery(ledger, copy, destination_of(copy.repository, receipt)).abandon()
+        remove_copies(copy.folder)
+        release_claim(copy.repository, receipt, lambda _: None)  # if it stays, the next claim says who holds it
+
+
 class Site(ExitStack):
     """A project's repository and engine, and the working copies made for it. The caller holds the lock."""
 
@@ -84,7 +97,7 @@ class Site(ExitStack):
         self.repository.check_shape()
         # Folders go last, once the engine has removed every container that could write in them.
         self._folders = self.enter_context(ExitStack())
-        self.engine = self.enter_context(Engine(engine_socket))
+        self.engine = self.enter_context(Engine(engine_socket, controls.cancel))
 
     def check_ready(self, own_files: Collection[Path], *, allow_dirty: bool) -> None:
         """`own_files` are those that the user handed to this command, which need not be committed."""
@@ -114,12 +127,12 @@ class Site(ExitStack):
     def _mount(self, workspace: Workspace, shares: Sequence[str], caches: Sequence[str]) -> None:
         workspace.mount(self.repository.check_shares(shares), caches)
         probe_sandbox(workspace.containers)
-        if workspace.sandbox.sees_writes_late:
+        if self.engine.is_virtual:
             probe_fresh_writes(workspace.containers)
 
     @property
     def environments(self) -> Environments:
-        return Environments(self.engine, self.repository, partial(notify, self.controls), self.controls.cancel)
+        return Environments(self.engine, self.repository, partial(notify, self.controls))
 
     def checker(self, workspace: Workspace, terms: Terms, seconds: int) -> Checker:
         """The one that has run checks during planning, if its terms still hold: those runs are then the baseline."""
@@ -154,7 +167,9 @@ class Launch(Site):
                 cause = f"The approval is stale: the {what} was {planned or 'none'} and is now {found or 'none'}."
                 raise Stop(Exit.STALE, cause, "Nothing was changed. Plan again, with the same command.")
 
-    def approve(self, approved: PlanFile, bank: Bank, workspace: Workspace, arm_ref: str = "") -> Receipt:
+    def approve(
+        self, approved: PlanFile, bank: Bank, workspace: Workspace, arm_ref: str = "", replaces: str = ""
+    ) -> Receipt:
         """Write the receipt of a confirmed plan. `bank` is the bank as the plan leaves it."""
         plan = approved.plan
         if not arm_ref:  # an arm lands nothing, so the branch may move meanwhile
@@ -168,10 +183,10 @@ class Launch(Site):
             approved=approved.document,
             head=plan.base,
             arm_ref=arm_ref,
+            replaces=replaces,
             usage=Usage() if arm_ref else approved.planning.spending(),
             bank={path: data.decode() for path, data in bank.files.items()} if plan.keeps_bank_private else {},
         )
-        hold_claim(self.repository, receipt)
         workspace.mount(plan.shares, plan.proposal.caches)
         workspace.settled_copy().refresh_index()
         keep_texts(approved.texts, workspace.folder)
@@ -180,11 +195,25 @@ class Launch(Site):
         return receipt
 
     def begin(self, receipt: Receipt, workspace: Workspace) -> Outcome:
+        try:
+            self._take_its_place(receipt)
+        except Stop as stop:
+            if stop.code == Exit.LOCKED:  # the claim is another's, so this horizon has had no effect
+                store.receipt_path(receipt.id).unlink()
+            else:
+                stop.fix += f"\nNext: {receipt.command('resume')}"
+            raise
         with closing(open_ledger(receipt, self.controls)) as ledger:
             return self._drive(ledger, workspace)
 
+    def _take_its_place(self, receipt: Receipt) -> None:
+        """Only with the receipt on disk, and safe to repeat: the claim, and then the end of what it replaces."""
+        hold_claim(self.repository, receipt)
+        if receipt.replaces:
+            abandon(self.project, receipt.replaces)
+
     def go_on(self, ledger: Ledger, copy: WorkingCopy) -> Outcome:
-        hold_claim(self.repository, ledger.receipt)
+        self._take_its_place(ledger.receipt)
         workspace = self._reopen(ledger.receipt, copy)
         self.provider.ready_wire()
         return self._drive(ledger, workspace)

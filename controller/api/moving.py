@@ -6,13 +6,14 @@ import re
 import tempfile
 import zipfile
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 from ...errors import Exit, Stop
 from ...install.leftovers import discard
-from ...receipts import store
+from ...receipts import inbox, store
 from ...receipts.events import CheckEnded, Notice
 from ...receipts.journal import HEADER, journal_path, read_journal
 from ...receipts.lock import launcher_lock
@@ -22,9 +23,10 @@ from ...receipts.settings import load_settings
 from ...receipts.state import horizon_folder, make_private, state_folder, write_private
 from ...sandbox import landing
 from ...sandbox.engine import Engine
+from ...sandbox.git import GitFailed
 from ...sandbox.repository import Repository
 from ...sandbox.working_copy import WorkingCopy
-from ..horizon.partial_work import partial_work
+from ..horizon.partial_work import keep_partial_work, partial_work
 from ..named_files import check_out
 from .launch import open_ledger
 from .options import Controls
@@ -33,6 +35,15 @@ from .projects import Where, find_receipt, project_root
 MARK = "tabilet.export-1"
 MOST_BYTES = 2 << 30
 SAVED_TEXT = re.compile(r"(output|documents)/([0-9a-f]{64})")
+
+
+def _published(copy: WorkingCopy, base: str) -> list[str]:
+    """The latest commits up to `base` that another clone can fetch. All after them must travel in the file."""
+    git = copy.repository.git
+    if not (git.has(base) and copy.git.has(base)):
+        return []
+    listed = git.line("rev-list", "--boundary", base, "--not", "--remotes").split()
+    return [name.removeprefix("-") for name in listed if name.startswith("-")] if listed else [base]
 
 
 def export_horizon(project: Where, out: Where, receipt: str | None = None) -> Receipt:
@@ -53,10 +64,9 @@ def export_horizon(project: Where, out: Where, receipt: str | None = None) -> Re
         ledger.told()
         tree = partial_work(ledger, copy) if found.working_copy.owner else ""
         work = copy.commit(tree, found.head, "Partial work, not verified\n") if tree else ""
-        wanted = [
-            name for name in (work or found.head, copy.git.has(found.plan.base) and f"^{found.plan.base}") if name
-        ]
-        pack = copy.git.run("pack-objects", "--revs", "--stdout", "--quiet", stdin="\n".join([*wanted, ""]).encode())
+        wanted = [work or found.head, *(f"^{commit}" for commit in _published(copy, found.plan.base))]
+        asked = "".join(f"{name}\n" for name in wanted if name).encode()
+        pack = copy.git.run("pack-objects", "--revs", "--stdout", "--quiet", stdin=asked)
         with tempfile.TemporaryFile() as draft:
             with zipfile.ZipFile(draft, "w", zipfile.ZIP_DEFLATED) as archive:
                 for name, data in {
@@ -88,11 +98,15 @@ class Arrival:
     _copy: WorkingCopy
     _work_tree: str
     _tip: str
+    # This machine's own state of the same horizon, which gives way to it.
+    replaced: Receipt | None
 
     def accept(self) -> Receipt:
         receipt, repository, folder = self.receipt, self._copy.repository, horizon_folder(self.receipt.id)
         if self.commits:
             landing.land(repository, self._copy.git, receipt.plan.branch, self._tip, receipt.head)
+        if self.replaced:
+            self._keep_what_is_replaced(self.replaced)
         discard(folder)
         make_private(folder.parent)
         self._folder.rename(folder)
@@ -103,6 +117,23 @@ class Arrival:
             ledger.record(Notice(text="Imported. Its checks run again here."))
             ledger.save()
         return receipt
+
+    def _keep_what_is_replaced(self, old: Receipt) -> None:
+        folder = horizon_folder(old.id)
+        if (Path(old.project) / ".git").exists():
+            copy = WorkingCopy(folder, Repository(Path(old.project)), old.plan.branch)
+            if copy.exists:
+                copy.clear_leftovers()
+                with closing(open_ledger(old, Controls())) as ledger:
+                    keep_partial_work(ledger, copy)
+        self.receipt.recovery_refs = list(dict.fromkeys(self.receipt.recovery_refs + old.recovery_refs))
+        for path in [*folder.glob("journal*.jsonl"), *inbox.waiting(folder)]:
+            name = (
+                f"journal-{int(old.updated_at.timestamp())}.jsonl"
+                if path == journal_path(old.id)
+                else path.relative_to(folder)
+            )
+            write_private(self._folder / name, path.read_bytes())
 
 
 def _unusable(source: Path, why: object) -> Stop:
@@ -162,32 +193,49 @@ def _use_local_image(receipt: Receipt, project: Path, engine_socket: str | None)
     return True
 
 
+def _local_state_of(arriving: Receipt) -> Receipt | None:
+    found = next(store.scan(arriving.id), None)
+    if isinstance(found, store.Unreadable):
+        raise Stop(Exit.STALE, f"{found.file} is in its place, and {found.error}.", found.fix)
+    if found and found.state == "completed":
+        cause = f"Horizon {found.id[:8]} has been completed on this machine."
+        raise Stop(Exit.STALE, cause, f"Nothing was changed. `{found.command('log')}` shows it.")
+    return found
+
+
+def _receive(copy: WorkingCopy, pack: IO[bytes], base: str) -> None:
+    try:
+        copy.git.run("index-pack", "--stdin", "--strict", stdin=pack)
+    except GitFailed as failure:
+        if not copy.git.has(base):
+            failure.cause = f"The horizon began at {base[:12]}, and rests on pushed commits that {copy.branch} lacks."
+            failure.fix = "Nothing was changed. Run `git pull`, and import it again."
+        raise
+
+
 @contextmanager
 def open_export(project: Where, source: Where, engine_socket: str | None = None) -> Iterator[Arrival]:
     """Inside `with` it holds the project's lock. `accept` is the confirmation."""
     root, source = project_root(project), Path(source)
-    with launcher_lock(root), tempfile.TemporaryDirectory(dir=make_private(state_folder())) as scratch:
+    with (
+        launcher_lock(root),
+        tempfile.TemporaryDirectory(dir=make_private(state_folder())) as scratch,
+        ExitStack() as locks,
+    ):
         repository, folder = Repository(root), make_private(Path(scratch, "horizon"))
         repository.check_shape()
         receipt, work = _unpack(source, folder)
         base, branch, git = receipt.plan.base, receipt.plan.branch, repository.git
-        if store.receipt_path(receipt.id).exists():
-            raise Stop(
-                Exit.STALE,
-                f"Horizon {receipt.id[:8]} is on this machine already.",
-                "Use it where it is, or set XDG_STATE_HOME to another folder.",
-            )
-        if repository.branch() != branch or (base and not git.is_ancestor(base, repository.tip(branch))):
-            raise Stop(
-                Exit.STALE,
-                f"The horizon began at {base[:12]}, on the branch {branch!r}.",
-                "Fetch that commit, and switch to a branch of that name which has it.",
-            )
+        replaced = _local_state_of(receipt)
+        if replaced and replaced.project != str(root):
+            locks.enter_context(launcher_lock(Path(replaced.project)))
+        if repository.branch() != branch:
+            raise Stop(Exit.STALE, f"The horizon began on the branch {branch!r}.", "Switch to a branch of that name.")
         (copy := WorkingCopy(folder, repository, branch)).create(tip := repository.tip(branch))
         with (folder / "commits.pack").open("rb") as pack:
-            copy.git.run("index-pack", "--stdin", "--strict", stdin=pack)
+            _receive(copy, pack, base)
         (folder / "commits.pack").unlink()
-        if not (copy.git.is_ancestor(tip, receipt.head) or git.is_ancestor(receipt.head, tip)):
+        if tip and not (copy.git.is_ancestor(tip, receipt.head) or git.is_ancestor(receipt.head, tip)):
             raise Stop(
                 Exit.STALE,
                 f"{branch} has commits that the horizon lacks.",
@@ -209,4 +257,4 @@ def open_export(project: Where, source: Where, engine_socket: str | None = None)
         repository.check_shares(receipt.plan.shares)
         digest = digest_of({"plan": receipt.digest, "head": receipt.head, "work": tree, "tip": tip})
         work_paths = [change.path for change in copy.git.changes(receipt.head, tree)] if tree else []
-        yield Arrival(receipt, commits, work_paths, changed, digest, folder, copy, tree, tip)
+        yield Arrival(receipt, commits, work_paths, changed, digest, folder, copy, tree, tip, replaced)

@@ -34,7 +34,6 @@ from .launch import Launch, notify
 from .options import Controls, LaunchOptions, PlanOptions
 from .projects import Where, project_root, receipts_of
 from .results import Outcome
-from .stopped import abandon
 
 
 class Interviewer(Protocol):
@@ -235,10 +234,9 @@ class Planning:
 
     def confirm(self, proposed: Proposed) -> Outcome:
         try:
-            self._launch.check_fresh(proposed.plan)
-            if self._options.replaces:
-                abandon(self._project, self._options.replaces)
-            receipt = self._launch.approve(proposed.file, proposed.bank, self._context.workspace)
+            receipt = self._launch.approve(
+                proposed.file, proposed.bank, self._context.workspace, replaces=self._options.replaces
+            )
         except Stop as stop:
             stop.fix = f"Nothing was changed. {KEPT}" if stop.code == Exit.STALE and self._interviewer else stop.fix
             raise

@@ -75,7 +75,7 @@ def undo(undoing: Undoing) -> None:
         repository = Repository(Path(receipt.project))
         repository.git.run("update-ref", undoing.ref, undoing.commits[-1].id)
         if undoing.moves_branch:
-            landing.move_back(repository, branch, undoing.tip, undoing.commits[0].parent)
+            landing.land(repository, repository.git, branch, undoing.tip, undoing.commits[0].parent)
             return
         with tempfile.TemporaryDirectory(dir=make_private(state_folder())) as folder:
             copy = WorkingCopy(Path(folder), repository, branch)

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from pathlib import Path
 from typing import Literal, Self
 
 from ...errors import Exit, Stop
@@ -17,9 +16,9 @@ from ...receipts.lock import launcher_lock
 from ...receipts.plan import Plan, digest_of
 from ...receipts.receipt import HumanEvidence
 from ...receipts.settings import load_settings, save_settings
-from ...receipts.state import horizon_folder
 from ...sandbox.engine import Engine
-from ...sandbox.probe import empty_pool, missing_programs
+from ...sandbox.pool import empty_pool
+from ...sandbox.probe import missing_programs
 from ...sandbox.repository import Repository
 from ...sandbox.seams import Destination
 from ...sandbox.working_copy import WorkingCopy
@@ -213,6 +212,7 @@ class StoppedHorizon:
             shares=plan.shares,
             limits={name: value for name in USER_ONLY if (value := getattr(plan.limits, name))},
             notes=pinned_texts(plan, self._ledger.folder) | {"The attempt that stopped": account},
+            allow_dirty=True,  # like every other way on, it leaves the user's own changes alone
             replaces=receipt.id,
             claim=plan.claim.remote if plan.claim else None,
         )
@@ -227,12 +227,16 @@ class StoppedHorizon:
         changes = replace(changes, shares=repository.check_shares(changes.shares))
         with ExitStack() as stack:
             needs_engine = changes.checks or changes.prepare or changes.image or changes.dependencies or changes.sandbox
-            engine = stack.enter_context(Engine(self._options.engine_socket)) if needs_engine else None
+            engine = (
+                stack.enter_context(Engine(self._options.engine_socket, self._controls.cancel))
+                if needs_engine
+                else None
+            )
             image_id = engine.image(changes.image).id if engine and changes.image else ""
             if engine and changes.sandbox:
                 changes = replace(changes, sandbox=as_granted(engine, changes.sandbox))
             if engine and changes.dependencies:
-                environments = Environments(engine, repository, lambda _: None, self._controls.cancel)
+                environments = Environments(engine, repository, lambda _: None)
                 image = engine.image(image_id or self.receipt.image_id)
                 if fault := environments.dependency_fault(image, changes.dependencies):
                     raise Stop(
@@ -268,18 +272,6 @@ class StoppedHorizon:
             saved.remember(corrected)
             save_settings(self._project, saved)
         return Outcome(self.receipt)
-
-
-def abandon(project: Path, receipt_id: str) -> None:
-    """For a caller that holds the project's lock. Partial work is kept under a ref."""
-    receipt = find_receipt(project, receipt_id, open_only=True)
-    copy = WorkingCopy(horizon_folder(receipt.id), Repository(project), receipt.plan.branch)
-    with closing(open_ledger(receipt, Controls())) as ledger:
-        if copy.exists:
-            copy.clear_leftovers()
-        Recovery(ledger, copy, destination_of(copy.repository, receipt)).abandon()
-    remove_copies(copy.folder)
-    release_claim(copy.repository, receipt, lambda _: None)  # if it stays, the next claim says who holds it
 
 
 def resume(

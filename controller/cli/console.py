@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from ...errors import Exit, Stop
+from ...receipts.debug_log import start_log
 from ...receipts.events import Event
 from ..api.options import Controls, LaunchOptions
 from ..views.progress import Progress, json_event
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 
 @contextmanager
 def controlled(screen: Screen) -> Iterator[Controls]:
+    start_log()
     listeners: list[Callable[[Event], None]] = [Progress(screen)]
     if screen.as_json:
         listeners.append(lambda event: screen.emit(json_event(event)))

@@ -178,6 +178,9 @@ class AmendFlags:
     add_dependency: Annotated[
         list[str] | None, flag("--add-dependency", "SPEC", "Have the host add [dev:]NAME[@VERSION]")
     ] = None
+    remove_dependency: Annotated[
+        list[str] | None, flag("--remove-dependency", "NAME", "Drop a package that is not yet added")
+    ] = None
     saved_sandbox: Annotated[
         bool, Option("--saved-sandbox", help="Take the variables, services and size that `setup` last saved")
     ] = False

@@ -82,12 +82,12 @@ class Claims:
         }
         return not commits or self._users.push(self._remote, commits)
 
-    def take(self, milestones: Sequence[str], horizon: str, terms: ClaimTerms) -> None:
+    def take(self, milestones: Sequence[str], horizon: str, terms: ClaimTerms, replaces: str) -> None:
         """It may be called again: what this horizon holds stays as it is."""
         for _ in range(3):
             claims = self.look(milestones)
             for name, claim in claims.items():
-                if claim.horizon not in ("", horizon) and claim.commit not in terms.takes_over:
+                if claim.horizon not in ("", horizon, replaces) and claim.commit not in terms.takes_over:
                     raise self._refusal(name, claim)
             lacking = {
                 name: claims.get(name) for name in milestones if name not in claims or claims[name].horizon != horizon

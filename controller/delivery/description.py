@@ -42,16 +42,23 @@ def _reviews(receipt: Receipt) -> Iterable[str]:
             yield from (_text(str(finding)) for finding in review.findings)
 
 
+def _purpose(receipt: Receipt, issue: str) -> str:
+    """With a part of the work gone, it may no longer do what was asked."""
+    if any(commit.kind == "row" and commit.id in receipt.withdrawn for commit in receipt.commits):
+        return f"Part of {issue}" if issue else ""
+    return f"Closes {issue}" if issue else receipt.plan.request and f"> {_text(receipt.plan.request, 3000)}"
+
+
 def evidence_text(receipt: Receipt, issue: str = "") -> str:
     """`issue` names one that the user asked to have resolved."""
-    plan, usage = receipt.plan, receipt.usage
-    work = [commit for commit in receipt.commits if commit.kind in ("row", "fix", "dependencies", "blocked")]
-    tests = [commit.tests for commit in receipt.commits if commit.tests]
+    usage = receipt.usage
+    work = [commit for commit in receipt.standing_commits if commit.kind in ("row", "fix", "dependencies", "blocked")]
+    tests = [commit.tests for commit in receipt.standing_commits if commit.tests]
     latest = receipt.head_tests or next(reversed(tests), None)
     cost = "unknown" if usage.unpriced else f"${usage.cost_usd:.2f}"
     models = ", ".join(dict.fromkeys(model for used in usage.models.values() for model in used))
     return joined(
-        f"Closes {issue}" if issue else plan.request and f"> {_text(plan.request, 3000)}",
+        _purpose(receipt, issue),
         _listed("Changes", map(_change, work)),
         _listed(
             "Tests that failed without the change, and pass with it",

@@ -10,13 +10,14 @@ from ...receipts.delivery import Delivery, all_deliveries, load_delivery, save_d
 from ...receipts.plan import digest_of
 from ...receipts.receipt import Receipt
 from ...sandbox.git import Git, nul_joined
-from ..bank.loading import read_commit
-from ..text import one_line
+from ...sandbox.repository import Repository
+from ...sandbox.rewrites import standing_on
+from ..text import one_line, some_of
 from .description import evidence_text, in_template, inert
 from .forges import item_at, place_of, require_forge
 from .forges.forge import Forge
 from .observation import Hold, repair_name
-from .outgoing import SIGN, SIGNOFF, WITHOUT_BANK, Outgoing, outgoing_commits, rewrite
+from .outgoing import SIGN, SIGNOFF, WITHOUT_BANK, Outgoing, not_yet_there, outgoing_commits, rewrite
 from .users_git import UsersGit, without_credentials
 
 HEADS = "refs/heads/"
@@ -29,6 +30,8 @@ class DeliveryOptions:
     pull_request: bool = False
     signoff: bool = False
     without_bank: bool = False
+    # Send a bank that an earlier delivery to this remote withheld.
+    with_bank: bool = False
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,12 @@ class Preview:
     @property
     def digest(self) -> str:
         where = self.delivery.model_dump(include={"address", "branch", "target", "verified", "rewriting"})
-        return digest_of(where | {"commits": [commit.id for commit in self.commits], "text": self.description})
+        commits = [(commit.id, commit.tree) for commit in self.leaving]
+        return digest_of(where | {"commits": commits, "text": self.description})
+
+    @property
+    def leaving(self) -> list[Outgoing]:
+        return [commit for commit in self.commits if not commit.is_left_out]
 
 
 def _no_fast_forward(delivery: Delivery) -> Stop:
@@ -95,18 +103,40 @@ def _require_no_hold(users: UsersGit, delivery: Delivery) -> None:
         raise Stop(Exit.GATES, f"Deliveries are on hold, since CI failed for {failed.branch}.", fix)
 
 
-def _require_deliverable(git: Git, receipt: Receipt) -> None:
+def as_it_stands(repository: Repository, receipt: Receipt) -> tuple[Receipt, str]:
+    """The receipt less what the user has since taken back, and the commit at which its work now ends."""
+    git, made = repository.git, [commit.id for commit in receipt.commits]
+    for tip in (repository.tip(receipt.plan.branch), git.resolve("HEAD")):
+        if standing := standing_on(git, tip, made, receipt.plan.base):
+            is_whole = git.is_ancestor(receipt.head, tip)
+            end = receipt.head if is_whole else git.line("rev-list", "-1", "--topo-order", *standing.values())
+            # Its end may lie before a revert, and then holds what the branch no longer does.
+            if standing.keys() != standing_on(git, end, made, receipt.plan.base).keys():
+                end = tip
+            return receipt.model_copy(update={"withdrawn": [one for one in made if one not in standing]}), end
+    return receipt.model_copy(update={"withdrawn": made}), ""
+
+
+def _deliverable(repository: Repository, receipt: Receipt) -> tuple[Receipt, str]:
+    git, name = repository.git, f"Horizon {receipt.id[:8]}"
     fix = "`tabilet status` lists the horizons; choose one with `--receipt`."
-    if receipt.state != "completed" or not receipt.commits or not git.has(receipt.head):
-        cause = f"Horizon {receipt.id[:8]} is {receipt.state}, or has no commit here. Only completed work is delivered."
-        raise Stop(Exit.STALE, cause, fix)
-    tip = git.resolve(f"refs/heads/{receipt.plan.branch}")
-    was_moved_back = git.resolve(f"refs/tabilet/undone/{receipt.id[:8]}") and not git.is_ancestor(receipt.head, tip)
-    if was_moved_back or (receipt.reverted_by and git.is_ancestor(receipt.reverted_by, tip)):
-        raise Stop(Exit.STALE, f"Horizon {receipt.id[:8]} was undone.", fix)
+    if receipt.state != "completed":
+        raise Stop(Exit.STALE, f"{name} is {receipt.state}. Only completed work is delivered.", fix)
+    tip = repository.tip(receipt.plan.branch)
+    if receipt.reverted_by and git.is_ancestor(receipt.reverted_by, tip):
+        raise Stop(Exit.STALE, f"{name} was undone.", fix)
+    if receipt.arm_ref and git.resolve(receipt.arm_ref) == receipt.head and git.is_ancestor(receipt.plan.base, tip):
+        return receipt, receipt.head
+    receipt, end = as_it_stands(repository, receipt)
+    if not end:
+        cause = f"{name} has no commit on {receipt.plan.branch}: its work was undone, squashed or dropped."
+        raise Stop(Exit.STALE, cause, f"Switch to a branch that holds it, or push what you made of it yourself. {fix}")
+    return receipt, end
 
 
-def _destination(users: UsersGit, receipt: Receipt, options: DeliveryOptions) -> tuple[Delivery, dict[str, str]]:
+def _destination(
+    users: UsersGit, receipt: Receipt, end: str, options: DeliveryOptions
+) -> tuple[Delivery, dict[str, str]]:
     """Where and how it goes, with the remote's refs. An earlier delivery of it, or of what it repairs, is followed."""
     followed = load_delivery(receipt.id) or _repaired_by(receipt)
     remote = options.remote or (followed.remote if followed else _usual_remote(users, receipt.plan.branch))
@@ -125,43 +155,63 @@ def _destination(users: UsersGit, receipt: Receipt, options: DeliveryOptions) ->
         target=began_on
         if HEADS + began_on in there and began_on != branch
         else there.get("HEAD", "").removeprefix(HEADS),
-        verified=receipt.head,
+        verified=end,
         commit="",
         rewriting=[name for name, wanted in asked.items() if wanted or (followed and name in followed.rewriting)],
         pull_request=followed.pull_request if followed else None,
     )
+    if options.with_bank and WITHOUT_BANK in delivery.rewriting:
+        cause = f"`--with-bank` cannot go with `--without-bank`, or to a branch that was delivered so: {branch}."
+        raise Stop(Exit.USAGE, cause, "Choose a new `--branch`.")
     return delivery, there
 
 
-def _commits_to_send(users: UsersGit, delivery: Delivery, there: dict[str, str]) -> list[Outgoing]:
-    """It also gives the delivery the new IDs of earlier ones, so that nothing goes out twice in two forms."""
+def _forms_there(git: Git, delivery: Delivery, earlier: list[Delivery], tips: list[str]) -> dict[str, str]:
+    """What stands on these tips for commits that went out rewritten, so that nothing goes out twice in two forms."""
+    new_ids: dict[str, str] = {}
+    for tip in tips:
+        for one in (one for one in earlier if git.is_ancestor(one.commit, tip)):
+            if one.receipt == delivery.receipt and set(delivery.rewriting) - {SIGN, *one.rewriting}:
+                cause = "These commits are there already, in another form."
+                raise Stop(Exit.STALE, cause, "Choose a new `--branch`, or leave out `--signoff` and `--without-bank`.")
+            new_ids |= one.new_ids
+    missing = set(not_yet_there(git, new_ids.values(), tips))
+    return {old: new for old, new in new_ids.items() if new not in missing}
+
+
+def _commits_to_send(users: UsersGit, delivery: Delivery, there: dict[str, str], *, with_bank: bool) -> list[Outgoing]:
+    """It also completes the delivery: with the new IDs of earlier ones, and with their choice to withhold the bank."""
     git = users.repository.git
-    tips = {ref: there[ref] for ref in (HEADS + delivery.branch, HEADS + delivery.target) if ref in there}
+    tips = {ref: there[ref] for ref in (HEADS + delivery.target, HEADS + delivery.branch) if ref in there}
     if missing := [ref for ref, tip in tips.items() if not git.has(tip)]:
         users.fetch(delivery.remote, missing)
-    for earlier in (one for one in all_deliveries() if one.address == delivery.address):
-        is_there = any(git.is_ancestor(earlier.commit, tip) for tip in tips.values())
-        if is_there and earlier.receipt == delivery.receipt and set(delivery.rewriting) - {SIGN, *earlier.rewriting}:
-            cause = "These commits are there already, in another form."
-            raise Stop(Exit.STALE, cause, "Choose a new `--branch`, or leave out `--signoff` and `--without-bank`.")
-        if is_there:
-            delivery.new_ids |= earlier.new_ids
+    earlier = [one for one in all_deliveries(superseded=True) if one.address == delivery.address]
+    earlier = [one for one in earlier if not (with_bank and WITHOUT_BANK in one.rewriting)]
+    withheld = {old for one in earlier if WITHOUT_BANK in one.rewriting for old in one.new_ids}
+    unpublished = set(not_yet_there(git, [delivery.verified], _branch_tips(there)))
+    if withheld & unpublished and WITHOUT_BANK not in delivery.rewriting:
+        delivery.rewriting.append(WITHOUT_BANK)
+    delivery.new_ids = _forms_there(git, delivery, earlier, list(tips.values()))
+    ids = not_yet_there(git, [delivery.verified], [*tips.values(), *delivery.new_ids])
     receipts = (found for found in store.scan() if isinstance(found, Receipt))
     records = {commit.id: commit for found in receipts for commit in found.commits}
-    # A commit that another branch holds must still be rewritten for this one.
-    known = tips.values() if delivery.rewriting else [tip for ref, tip in there.items() if ref != "HEAD"]
-    return outgoing_commits(git, delivery.verified, [*known, *delivery.new_ids], records)
+    return outgoing_commits(git, ids, delivery, set(ids) - unpublished, records)
+
+
+def _branch_tips(there: dict[str, str]) -> list[str]:
+    return [tip for ref, tip in there.items() if ref != "HEAD"]
 
 
 def preview(users: UsersGit, receipt: Receipt, options: DeliveryOptions) -> Preview:
     """It asks the remote, and changes nothing there."""
     git = users.repository.git
-    _require_deliverable(git, receipt)
-    delivery, there = _destination(users, receipt, options)
+    receipt, end = _deliverable(users.repository, receipt)
+    delivery, there = _destination(users, receipt, end, options)
     _require_no_hold(users, delivery)
-    commits, remote_tip = _commits_to_send(users, delivery, there), there.get(HEADS + delivery.branch, "")
+    commits = _commits_to_send(users, delivery, there, with_bank=options.with_bank)
+    remote_tip = there.get(HEADS + delivery.branch, "")
     stands_for = [remote_tip, *(old for old, new in delivery.new_ids.items() if new == remote_tip)]
-    if remote_tip and not any(git.is_ancestor(commit, receipt.head) for commit in stands_for):
+    if remote_tip and not any(git.is_ancestor(commit, end) for commit in stands_for):
         raise _no_fast_forward(delivery)
     if not (options.pull_request or delivery.pull_request):
         return Preview(receipt, delivery, commits, remote_tip, there.get("HEAD") == HEADS + delivery.branch, "")
@@ -177,19 +227,28 @@ def _push_large_files(users: UsersGit, delivery: Delivery, commits: list[Outgoin
     """Git LFS would do this in a hook. Only the user's own commits can hold such files."""
     git = users.repository.git
     own = (commit for commit in commits if not commit.record) if "lfs" in users.repository.filters else ()
-    paths = {change.path for commit in own for change in git.changes("".join(commit.parents[:1]), commit.id)}
+    paths = {path for commit in own for path in commit.paths}
     if paths and git.filtered(nul_joined(paths), ["lfs"]):
         users.run("lfs", "push", delivery.remote, delivery.commit)
+
+
+def _require_only_what_was_shown(users: UsersGit, delivery: Delivery, shown: Preview) -> None:
+    """The last word on what leaves is Git's, against the remote as it is now."""
+    listed = {delivery.new_ids.get(commit.id, commit.id) for commit in shown.leaving}
+    there = _branch_tips(users.remote_refs(delivery.remote, f"{HEADS}*"))
+    if unlisted := set(not_yet_there(users.repository.git, [delivery.commit], there)) - listed:
+        cause = f"The push would also send {some_of([one[:10] for one in sorted(unlisted)])}, which was not shown."
+        raise Stop(Exit.STALE, cause, "Nothing was pushed. Run `git fetch`, and deliver again.")
 
 
 def deliver(users: UsersGit, shown: Preview, verify: Callable[[str], None]) -> Delivery:
     """`verify` runs the checks on a commit whose tree no gate has seen."""
     delivery, git, ref = shown.delivery.model_copy(), users.repository.git, f"refs/heads/{shown.delivery.branch}"
-    bank_folder = read_commit(git, delivery.verified).folder
-    delivery.new_ids = rewrite(users, shown.commits, delivery.rewriting, delivery.new_ids, bank_folder)
+    delivery.new_ids = rewrite(users, shown.commits, delivery)
     delivery.commit = delivery.new_ids.get(delivery.verified, delivery.verified)
-    if git.changes(delivery.verified, delivery.commit):
+    if not git.has(shown.receipt.head) or git.changes(shown.receipt.head, delivery.commit):
         verify(delivery.commit)
+    _require_only_what_was_shown(users, delivery, shown)
     git.run("update-ref", f"refs/tabilet/delivered/{delivery.receipt[:8]}", delivery.commit)
     save_delivery(delivery)
     _push_large_files(users, delivery, shown.commits)

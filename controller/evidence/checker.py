@@ -147,11 +147,6 @@ class Checker:
             self._threads.submit(check_out)
         self._lanes_warmed = max(self._lanes_warmed, lanes)
 
-    def drain(self) -> None:
-        """Give up the idle lanes' started containers. A later run starts its own."""
-        for lane in list(self._free):
-            lane.drain()
-
     @contextmanager
     def _lane(self, *, new: bool = False) -> Iterator[Lane]:
         folder = self._workspace.folder / "checks"

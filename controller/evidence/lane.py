@@ -9,8 +9,7 @@ from ...sandbox.check_copy import CheckCopy
 from ...sandbox.checkout import Survey
 from ...sandbox.container import Result
 from ...sandbox.mirror import Mirror
-from ...sandbox.probe import await_writes
-from ...sandbox.seams import Sandbox
+from ...sandbox.seams import Containers, Sandbox
 from ...sandbox.spec import WORKSPACE, Layout
 from ...sandbox.working_copy import WorkingCopy
 from ..text import some_of
@@ -52,23 +51,26 @@ class Lane:
             readable={f"{WORKSPACE}/.git/objects": source.git_dir / "objects", reports.HOOKS_MOUNT: hooks},
             writable={reports.REPORTS_MOUNT: self._reports},
         )
-        layout = sandbox.complete(layout)
+        self._layout = layout = sandbox.complete(layout)
         self._copy.furnish(layout.mount_points, layout.installed)
-        self._sees_writes_late = sandbox.sees_writes_late
-        self._held = ""
+        self._sandbox = sandbox
+        self._last_run_on = ""
         self._caches = {name: layout.cache_folder(name) for name in terms.caches}
         self._mirrors = {name: Mirror(folder) for name, folder in self._caches.items()}
-        self._containers = sandbox.containers(layout, 1)
+        self._containers: Containers | None = None
 
     def hold(self, tree: str, head: str) -> None:
-        self._containers.settle()
         self._copy.hold(tree, head)
-        if self._copy.restore_mount_points():
-            self._containers.drain()
-        self._containers.tend()
-        if self._sees_writes_late and self._held:
-            await_writes(self._containers, [change.path for change in self._copy.git.changes(self._held, tree)])
-        self._held = tree
+        self._tree = tree
+        if self._copy.restore_mount_points() or not self._containers:
+            self._reopen()
+
+    def _reopen(self) -> None:
+        """Each run gets fresh services, and sees nothing that an earlier one wrote to what is installed."""
+        if self._containers:
+            self._containers.wait_for_stop()
+            self._containers.close()
+        self._containers = self._sandbox.open(self._layout)
 
     def load_caches(self, seed: Path) -> None:
         """Every run starts from what the approved commit's run left, or from nothing."""
@@ -89,8 +91,7 @@ class Lane:
         try:
             return self._prepare_and_run(check, selection, seconds, cancel)
         finally:
-            self._containers.renew()
-            self._containers.tend()
+            self._reopen()
 
     def _prepare_and_run(
         self, check: Check, selection: Selection | None, seconds: float, cancel: threading.Event
@@ -107,8 +108,10 @@ class Lane:
         return ran
 
     def _command(self, argv: list[str], seconds: float, cancel: threading.Event) -> tuple[Result, Survey]:
-        result = self._containers.run(argv, seconds, verified=True, cancel=cancel)
-        self._containers.require_services()
+        assert self._containers, "hold comes first"
+        changes = self._copy.git.changes(self._last_run_on, self._tree) if self._last_run_on else []
+        self._last_run_on = self._tree
+        result = self._containers.run(argv, seconds, verified=True, cancel=cancel, written=[c.path for c in changes])
         survey = self._copy.survey_by_force()
         if survey.modified:
             why = f"it changed tracked files, so it did not verify this tree: {some_of(survey.modified)}"
@@ -135,11 +138,9 @@ class Lane:
             path.unlink()
         return Ran(result, outcomes)
 
-    def drain(self) -> None:
-        self._containers.drain()
-
     def close(self) -> None:
-        self._containers.close()
+        if self._containers:
+            self._containers.close()
 
 
 def _spoilt(result: Result, why: str) -> Result:

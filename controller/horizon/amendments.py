@@ -32,6 +32,8 @@ class Changes:
     caches: Sequence[str] = ()
     image: str | None = None
     dependencies: Sequence[Dependency] = ()
+    # Packages that are approved but not yet added, by name.
+    remove_dependencies: Sequence[str] = ()
     # The saved variables, services and size, to take the place of the plan's.
     sandbox: SandboxTerms | None = None
 
@@ -113,6 +115,24 @@ def _sandbox_terms(terms: SandboxTerms) -> dict[str, str]:
     return flat
 
 
+def _change_dependencies(draft: _Draft, receipt: Receipt, changes: Changes) -> None:
+    """Another version of a package that is still due takes its place."""
+    approved, due = draft.plan.proposal.dependencies, receipt.dependencies_due
+    for name in set(changes.remove_dependencies) - {one.name for one in due}:
+        fix = f"Still to be added: {', '.join(one.name for one in due) or 'nothing'}. "
+        raise Stop(
+            Exit.USAGE, f"No package {name} waits to be added.", f"{fix}To drop one that was, revert its commit."
+        )
+    new = [wanted for wanted in changes.dependencies if wanted not in approved]
+    for old in due:
+        if old.name in changes.remove_dependencies or any(old.is_same_package(wanted) for wanted in new):
+            approved.remove(old)
+            draft.said.append(f"The package {old} is no longer added.")
+    for wanted in new:
+        approved.append(wanted)
+        draft.said.append(f"The host adds the package {wanted} from the project's registry, with a network.")
+
+
 def amended_plan(receipt: Receipt, changes: Changes, image_id: str) -> tuple[Plan, list[str]]:
     """The new plan, and each change in words."""
     draft = _Draft(receipt.plan)
@@ -142,9 +162,7 @@ def amended_plan(receipt: Receipt, changes: Changes, image_id: str) -> tuple[Pla
         draft.note("Image", f"{plan.image} ({plan.image_id})", f"{changes.image} ({image_id})")
         plan.image = changes.image
         plan.image_id = image_id
-    for wanted in (wanted for wanted in changes.dependencies if wanted not in proposal.dependencies):
-        proposal.dependencies.append(wanted)
-        draft.said.append(f"The host adds the package {wanted} from the project's registry, with a network.")
+    _change_dependencies(draft, receipt, changes)
     if changes.sandbox:
         before, after = _sandbox_terms(plan.sandbox), _sandbox_terms(changes.sandbox)
         for term in before | after:

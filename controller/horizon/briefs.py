@@ -121,7 +121,9 @@ class Briefs:
 
     def finished_work(self, bank: Bank, milestone: str) -> str:
         """What reviewers judge and consolidation records. All of them share it, so that it is paid for once."""
-        commits = [commit for commit in self._receipt.commits if commit.milestone == milestone and commit.checks]
+        commits = [
+            commit for commit in self._receipt.standing_commits if commit.milestone == milestone and commit.checks
+        ]
         outdated = [f"{test.test}: {test.why}" for commit in commits if commit.tests for test in commit.tests.outdated]
         rows = clip("\n".join(row.text for row in bank.milestones[milestone].rows), 6000)
         return joined(
@@ -131,11 +133,17 @@ class Briefs:
             ),
             specification(bank, milestone),
             section("Rows", rows),
+            section("Taken off the branch by the user, and not to be made again", bullets(self._dropped(milestone))),
             self._users_answers(),
             *self._rules_above(self._plan.proposal.milestone(milestone).fix_scope),
             section("Check evidence", clip("\n".join(map(self._evidence, commits)), 8000)),
             self._diff(milestone),
         )
+
+    def _dropped(self, milestone: str) -> list[str]:
+        own = [commit for commit in self._receipt.commits if commit.milestone == milestone and commit.kind == "row"]
+        made = {commit.item for commit in own if commit.id not in self._receipt.withdrawn}
+        return [commit.subject for commit in own if commit.item not in made]
 
     def _evidence(self, commit: Commit) -> str:
         reds = [
@@ -150,7 +158,7 @@ class Briefs:
         """The parent and ID of each commit that Tabilet made for a milestone, oldest first, in any horizon."""
         git, head = self._workspace.git, self._receipt.head
         if self._plan.keeps_bank_private:
-            made = [(commit.parent, commit.id) for commit in self._receipt.commits]
+            made = [(commit.parent, commit.id) for commit in self._receipt.standing_commits]
             return made if all(git.has(commit) for _, commit in made) else []
         style = f"--format=%H %P%n%(trailers:key={MILESTONE_TRAILER},valueonly)"
         log = [entry.split("\n") for entry in git.fields("log", "-z", "--reverse", f"-{HISTORY_SEARCHED}", style, head)]

@@ -61,7 +61,7 @@ class Committer:
         record.paths = [change.path for change in self._workspace.git.changes(receipt.head, tree)]
         if record.paths or (record.tests and record.tests.outdated) or not receipt.plan.keeps_bank_private:
             self.check_cap()
-            record.id = self._workspace.objects.commit(tree, receipt.head, record.message)
+            record.id = self._workspace.objects.commit(tree, receipt.head, record.message, receipt.plan.author)
         self._ledger.begin_landing(Commit.model_validate(record.model_dump()), self._bank_place.in_private(edits))
         if record.id:
             self._destination.land(self._workspace.git, receipt.head, record.id)
@@ -93,7 +93,7 @@ class Committer:
         pending = self._receipt.landing
         assert pending, "nothing is landing"
         if pending.id:
-            self._destination.clear_interrupted(pending.parent, pending.id)
+            self._destination.clear_interrupted(self._workspace.git, pending.parent, pending.id)
             if not self._destination.has_landed(pending.id):
                 self._destination.land(self._workspace.git, pending.parent, pending.id)
         self._end_landing(pending)

@@ -23,7 +23,10 @@ def add_dependencies(receipt: Receipt, objects: WorkingCopy, committer: Committe
     try:
         after, image_id = extend(objects, base, before, receipt.image_id, wanted)
     except Stop as stop:
-        stop.fix += " The project is as it was. To give up, run `tabilet recover --abandon`."
+        stop.fix += (
+            " The project is as it was. `tabilet amend --add-dependency NAME@VERSION` corrects a version,"
+            " and `--remove-dependency NAME` drops a package."
+        )
         raise
     if not (tree := objects.transplant(before, after, receipt.head)):
         cause = "The new packages conflict with changes to the manifests since the plan was approved."

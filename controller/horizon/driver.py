@@ -1,12 +1,13 @@
 """Takes the steps that `next_step` chooses. Every command that runs a horizon ends here."""
 
 import contextlib
+import logging
 from collections.abc import Sequence
 
 from ...errors import Refusal, Stop, interrupted
 from ...receipts.events import CheckEnded, Notice
 from ...receipts.plan import ReferenceServer
-from ...sandbox.owner import this_owner
+from ...sandbox.owner import new_owner
 from ...sandbox.seams import Destination
 from ..bank.memory_bank import Bank
 from ..bank.places import BankPlace, PrivateBank, TreeBank
@@ -36,6 +37,8 @@ from .rows import Rows
 from .verifier import Verifier
 from .worker import Worker
 
+log = logging.getLogger(__name__)
+
 
 class Driver:
     def __init__(
@@ -54,14 +57,11 @@ class Driver:
         self._destination = destination
         self._extend = extend
         self._references = references
-        self._commands_may_follow = True
         in_tree = TreeBank(workspace.git, receipt)
         self._bank_place: BankPlace = PrivateBank(receipt) if receipt.plan.keeps_bank_private else in_tree
         meter = Meter(limits, ledger.journal, receipt.approved_at.timestamp(), receipt.spent_elsewhere)
         lookups = Lookups(references, ledger.journal, workspace)
-        loop = Loop(
-            provider, ledger.journal, meter, workspace.cancel, self._while_the_model_thinks, ledger.told, lookups
-        )
+        loop = Loop(provider, ledger.journal, meter, workspace.cancel, ledger.save, ledger.told, lookups)
         checker.seconds_left = lambda: meter.seconds_left
         checker.recall(event.run for event in ledger.journal.events if isinstance(event, CheckEnded) and event.run)
         briefs = Briefs(receipt, workspace, in_tree.read, provider.settings.max_history_chars)
@@ -76,19 +76,11 @@ class Driver:
         self._findings = Findings(ledger, self._committer, gates, worker)
         self._closure = Closure(ledger, self._committer, gates, loop, briefs)
 
-    def _while_the_model_thinks(self) -> None:
-        if self._commands_may_follow:
-            self._workspace.containers.tend()
-        else:  # now, or the user would wait for it at the end
-            self._workspace.containers.drain()
-            self._verifier.checker.drain()
-        self._ledger.save()
-
     def drive(self) -> None:
         """Take steps until the horizon completes, stops or gets another image. The receipt says which."""
         ledger, receipt = self._ledger, self._ledger.receipt
         try:
-            receipt.owner = this_owner()
+            receipt.owner = new_owner()
             ledger.enter("running")
             while receipt.open and receipt.image_id == self._workspace.sandbox.image_id:
                 if self._workspace.cancel.is_set():
@@ -97,7 +89,7 @@ class Driver:
                 facts = gather_facts(receipt, bank, self._workspace.git, self._destination, self._verifier.settings())
                 self._take(next_step(receipt, bank, facts), bank)
         except BaseException as error:
-            self._workspace.containers.free_reserve()
+            self._workspace.close()  # it frees the disk space that was held for recording this
             ledger.stop(as_stop(error), self._fingerprint())
             ledger.close()
             if not isinstance(error, Exception):
@@ -105,6 +97,7 @@ class Driver:
 
     def _take(self, step: steps.Step, bank: Bank) -> None:
         receipt, writer = self._ledger.receipt, steps.writer_of(step)
+        log.debug("step %s", step)
         match step:
             case steps.Rebuild():
                 self._committer.rebuild()
@@ -133,9 +126,7 @@ class Driver:
                 self._findings.stop(milestone, bank)
             case steps.CloseMilestone():
                 assert writer
-                self._commands_may_follow = writer.milestone != receipt.plan.proposal.milestones[-1].id
                 self._closure.close(writer, bank)
-                self._commands_may_follow = True
                 retain_summary(self._ledger, writer.milestone, self._references, self._workspace.cancel)
             case steps.VerifyHead():
                 self._verifier.verify_head(Readiness(receipt, bank).existing_checks())

@@ -186,17 +186,14 @@ class Ledger:
             corrected += [("review", f"left this for a reviewer to find: {f.finding[:120]}") for f in review.blocking]
         Lessons(self.project).add(corrected)
 
-    def begin_rebuild(
-        self, holding: str, *, head: str | None = None, accepted_at: dict[str, str] | None = None
-    ) -> None:
-        """The copy is to be set to the last commit, or to a new `head`, with the tree `holding` as its owner's work."""
-        receipt = self.receipt
-        self._change(
-            landing=None,
-            working_copy=CopyState(state="rebuilding", owner=receipt.working_copy.owner, holding=holding),
-            head=receipt.head if head is None else head,
-            accepted_at=receipt.accepted_at if accepted_at is None else accepted_at,
-        )
+    def begin_rebuild(self, holding: str) -> None:
+        """The copy is to be set to the last commit, with the tree `holding` as its owner's work."""
+        self.adopt(self.receipt.head, holding, self.receipt.accepted_at, self.receipt.withdrawn)
+
+    def adopt(self, head: str, holding: str, accepted_at: dict[str, str], withdrawn: list[str]) -> None:
+        """The same, on a commit of the user's."""
+        rebuilding = CopyState(state="rebuilding", owner=self.receipt.working_copy.owner, holding=holding)
+        self._change(landing=None, working_copy=rebuilding, head=head, accepted_at=accepted_at, withdrawn=withdrawn)
 
     def end_rebuild(self) -> None:
         owner = self.receipt.working_copy.owner

@@ -29,7 +29,8 @@ def stop_for(pause: steps.Pause, receipt: Receipt) -> Stop:
         case steps.RowsStuck(reasons):
             also = f"\nExternal actions, not performed:{actions}" if actions else ""
             approved = receipt.plan.proposal.dependencies
-            if needed := [wanted for row in receipt.blocked for wanted in row.dependencies if wanted not in approved]:
+            asked_for = (wanted for row in receipt.blocked for wanted in row.dependencies)
+            if needed := [wanted for wanted in asked_for if not any(map(wanted.is_same_package, approved))]:
                 flags = " ".join(f"--add-dependency {shlex.quote(wanted.spec)}" for wanted in needed)
                 cause = f"The work needs packages that you have not approved:{indented(reasons)}{also}"
                 return Waiting("blocked", cause, "Look each one up before you add it.", f"amend {flags}")

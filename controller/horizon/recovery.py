@@ -7,6 +7,7 @@ from ...receipts.events import Dropped, Recovered, Said
 from ...receipts.ids import ConversationId
 from ...receipts.receipt import Review
 from ...sandbox.checkout import Hazardous
+from ...sandbox.rewrites import standing_on
 from ...sandbox.seams import Destination
 from ...sandbox.working_copy import WorkingCopy
 from ..bank.loading import read_commit
@@ -148,7 +149,10 @@ class Recovery:
             since = accepted.get(check.name, None if check.provided_by else receipt.plan.base)
             if since is not None and not code_differs(git, bank, since, receipt.head):
                 accepted[check.name] = tip
-        self._ledger.begin_rebuild(work, head=tip, accepted_at=accepted)
+        made = [commit.id for commit in receipt.commits]
+        standing = standing_on(git, tip, made, receipt.plan.base)
+        withdrawn = [commit for commit in made if commit not in standing]
+        self._ledger.adopt(tip, work, accepted, withdrawn)
 
     def _changed_instructions(self, owner: ConversationId, tip: str) -> str:
         receipt, git = self._receipt, self._copy.git

@@ -12,7 +12,7 @@ from .ledger import Ledger
 
 
 def retain_summary(ledger: Ledger, milestone: str, servers: Sequence[ReferenceServer], cancel: threading.Event) -> None:
-    own = [commit for commit in ledger.receipt.commits if commit.milestone == milestone]
+    own = [commit for commit in ledger.receipt.standing_commits if commit.milestone == milestone]
     # Under `do` there is no closing commit, and the rows' summaries stand for it.
     summaries = [commit for commit in own if commit.kind == "close"] or own
     text = one_line(" ".join(f"{commit.subject}: {''.join(commit.body[:1])}" for commit in summaries), 2000)

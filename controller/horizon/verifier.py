@@ -36,7 +36,12 @@ class Verifier:
         commit = self._receipt.accepted_at.get(check.name, self._receipt.plan.base)
         made = [made.id for made in self._receipt.commits]
         since = self._receipt.commits[made.index(commit) + 1 :] if commit in made else self._receipt.commits
-        declared = [test for later in since if later.tests for test in later.tests.outdated]
+        declared = [
+            test
+            for later in since
+            if later.tests and later.id not in self._receipt.withdrawn
+            for test in later.tests.outdated
+        ]
         is_ours = commit in made or commit == self._receipt.plan.base
         return Reference(self._job_on(commit, check), declared if is_ours else ())
 

@@ -110,9 +110,9 @@ class Conversation:
         """Whether the host has spoken since the model's last reply."""
         return bool(self._notes) and self._notes[-1].startswith("You were told: ")
 
-    def estimated_tokens(self, fixed_chars: int) -> int:
-        """The next request's input: what the provider last counted, plus a cautious guess for what is new."""
-        return self.known_tokens + (self.chars - self._known_chars + (0 if self.known_tokens else fixed_chars)) // 3
+    def most_input_tokens(self, fixed_bytes: int) -> int:
+        """What the provider last counted, and a token for each byte since: no tokenizer makes more of them."""
+        return self.known_tokens + self.chars - self._known_chars + (0 if self.known_tokens else fixed_bytes)
 
     def summary(self, most: int) -> str:
         """What was done so far, within a bound. The user's answers are the last thing to go."""

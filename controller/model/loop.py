@@ -1,6 +1,7 @@
 """The model loop: ask, run the calls, record, until a closing tool is accepted."""
 
 import hashlib
+import logging
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -26,6 +27,7 @@ REPAIR_ROUNDS = 3
 NUDGE_AT = 3
 REFUSED_CLOSINGS = 8
 MOST_RESTARTS = 5
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -89,7 +91,7 @@ class _Exchange(Generic[Outcome]):
         self._settings = provider.settings
         self._talk = Conversation(self._key, provider.ready_wire(), list(self._loop.journal.events))
         fixed = f"{prompt('system')}{self._task.toolbox.schemas}"
-        self._fixed_chars = len(fixed)
+        self._fixed_bytes = len(fixed.encode())
         # Newer models refuse a history that was made under another prompt, tool set or model.
         self._setup = hashlib.sha256(f"{self._settings.wire} {self._settings.model} {fixed}".encode()).hexdigest()[:32]
 
@@ -220,8 +222,8 @@ class _Exchange(Generic[Outcome]):
             self._check_cancel()
             for words in self._loop.told()[self._talk.heard :]:
                 self._record(Said(key=self._key, text=notice("told", words=words), told=True))
-            loop, estimate = self._loop, self._talk.estimated_tokens(self._fixed_chars)
-            held = loop.meter.reserve(self._task.conversation, estimate, self._provider, loop.cancel)
+            loop, most_input = self._loop, self._talk.most_input_tokens(self._fixed_bytes)
+            held = loop.meter.reserve(self._task.conversation, most_input, self._provider, loop.cancel)
             try:
                 failure = self._attempt(held, retries)
             finally:
@@ -252,6 +254,7 @@ class _Exchange(Generic[Outcome]):
         talk, usage = self._talk, self._loop.journal.usage
         failure = _Failure()
         error.cause = one_line(self._settings.redact(error.cause), 600)
+        log.debug("a request for %s failed", self._key, exc_info=error)
         starts_anew = error.trouble == "context_full" and talk.opened and (talk.turn or talk.opened.shared)
         try:
             if starts_anew or (error.trouble == "limit_too_high" and self._provider.lower_reply_limit(error.cause)):

@@ -57,6 +57,13 @@ def unmeasurable() -> Stop:
     )
 
 
+def _dearest(price: Price, input_tokens: int, output_tokens: int) -> float:
+    """Input may all be written to a cache, which costs more than reading it."""
+    return max(
+        price(Tokens(input=input_tokens, cache_write=written, output=output_tokens)) for written in (None, input_tokens)
+    )
+
+
 class Meter:
     def __init__(self, limits: Limits, journal: Journal, since: float, elsewhere: Usage | None = None) -> None:
         """`elsewhere` is what others have spent of the same caps."""
@@ -98,8 +105,8 @@ class Meter:
             if (room := min(room, limits.max_total_tokens - spent)) < least:
                 return room, CapReached(limits, "max_total_tokens", spent + wanted)
         if limits.max_cost_usd and price:
-            before_reply = price(Tokens(input=input_tokens, output=0))
-            per_token = (price(Tokens(input=input_tokens, output=1000)) - before_reply) / 1000
+            before_reply = _dearest(price, input_tokens, 0)
+            per_token = (_dearest(price, input_tokens, 1000) - before_reply) / 1000
             left = limits.max_cost_usd - usage.capped_usd - self._elsewhere.capped_usd - before_reply
             if (room := min(room, int(left / max(per_token, 1e-12)))) < least:
                 return room, CapReached(limits, "max_cost_usd", limits.max_cost_usd - left)
@@ -127,9 +134,7 @@ class Meter:
                 raise CapReached(limits, "max_provider_attempts")
             if reached:
                 raise reached
-            held = Reservation(
-                room, input_tokens + room, price(Tokens(input=input_tokens, output=room)) if price else 0, price
-            )
+            held = Reservation(room, input_tokens + room, _dearest(price, input_tokens, room) if price else 0, price)
             self._journal.record(
                 Requested(
                     key=conversation.key,

@@ -70,7 +70,7 @@ class Planner:
             self._journal,
             meter,
             workspace.cancel,
-            workspace.containers.tend,
+            lambda: None,
             lookups=Lookups(context.references, self._journal, workspace),
         )
         closers: list[Tool[Draft | GiveUp]] = [

@@ -100,6 +100,7 @@ def validate(context: PlanningContext, proposal: Proposal, *, approved: bool = F
         shares=context.shares,
         limits=limits,
         sandbox=context.sandbox,
+        author=objects.repository.identity("author"),
     )
     return Draft(plan, after)
 

@@ -6,8 +6,11 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import wait
+from dataclasses import replace
 
 from ...errors import Exit, Stop, interrupted
+from ...receipts.debug_log import hide
+from ...receipts.usage import Tokens
 from ..background import in_background
 from .prices import Price, known_price
 from .settings import Settings
@@ -48,6 +51,7 @@ def _timed_out(cause: str, setting: str) -> ProviderError:
 class Provider:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
+        hide(*settings.secrets)
         # An SDK takes up to a second to import: let that overlap with cloning and starting containers.
         self._opening = in_background(lambda: _open_wire(settings))
         self._pricing = in_background(lambda: known_price(settings))
@@ -124,7 +128,19 @@ class Provider:
             abandoned = True
         try:
             reply = answer.result()
+        except ProviderError as error:
+            error.tokens = self._believable(error.tokens, has_output=False)
+            raise
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
             raise ProviderError(Exit.PROVIDER_UNUSABLE, f"the stream is malformed: {error!r}") from error
         self.has_answered = True
-        return reply
+        return replace(reply, tokens=self._believable(reply.tokens, has_output=bool(reply.text or reply.calls)))
+
+    def _believable(self, tokens: Tokens, *, has_output: bool) -> Tokens:
+        """Some gateways write zero for what they do not count. Only a script is really free."""
+        if self.settings.provider == "fake":
+            return tokens
+        unreported = {} if tokens.input else {"input": None, "cached": None, "cache_write": None}
+        if not tokens.output and (has_output or not tokens.input):
+            unreported["output"] = None
+        return tokens.model_copy(update=unreported)

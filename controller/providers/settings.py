@@ -122,13 +122,13 @@ class Settings(Record):
             return self.provider
         return self.openai_api or ("responses" if self.at_vendor else "chat")
 
+    @property
+    def secrets(self) -> list[str]:
+        return [self.api_key.get_secret_value(), urlsplit(self.base).password or "", *self.extra_headers.values()]
+
     def redact(self, text: str) -> str:
         """Servers echo keys in their errors, and errors are stored."""
-        for secret in (
-            self.api_key.get_secret_value(),
-            urlsplit(self.base).password or "",
-            *self.extra_headers.values(),
-        ):
+        for secret in self.secrets:
             text = text.replace(secret, "[redacted]") if len(secret) >= 6 else text
         return text
 

@@ -114,6 +114,7 @@ def show_terms(screen: Screen, plan: Plan) -> None:
         screen.show(f"  {one_line(str(row_id))}: {one_line(row.commit)}\n    changes: {_joined(row.scope)}")
     lines = [f"Check {describe_check(check)}" for check in proposal.checks]
     lines += [f"Review fixes may change: {_joined(m.fix_paths)}" for m in proposal.milestones if m.fix_paths]
+    lines += [f"Author of its commits: {one_line(plan.author)}"] if plan.author else []
     lines += [f"To prepare: {_command(proposal.prepare)}"] if proposal.prepare else []
     lines += [f"! The host adds the package {wanted}, with a network" for wanted in proposal.dependencies]
     screen.show("\n".join(f"  {line}" for line in lines), wrap=False)
@@ -147,7 +148,8 @@ def _lines(proposed: Proposed) -> Iterator[tuple[str, str]]:
         yield from ((f"  ! {caution}", "yellow") for caution in cautions)
     yield "\nCommits", "bold"
     yield f"  {_commits(proposed)}", ""
-    yield "  Made as you, with Git hooks and signing off. This pushes and merges none of them.", "dim"
+    yield f"  Author: {one_line(plan.author)}", ""
+    yield "  No Git hook runs, and nothing is signed, pushed or merged.", "dim"
 
 
 def _row_lines(proposed: Proposed, row_id: RowId, row: PlannedRow) -> Iterator[tuple[str, str]]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from ...receipts.receipt import Receipt
 from ..evidence.telling import proof_line
-from ..text import one_line, some_of
+from ..text import one_line, plural, some_of
 from .screen import Screen
 from .words import duration, usage_line
 
@@ -14,7 +14,7 @@ NAMES_SHOWN = 10
 
 def remarks(receipt: Receipt) -> Iterator[str]:
     """All that qualifies the word "verified"."""
-    evidence = [commit.tests for commit in receipt.commits if commit.tests]
+    evidence = [commit.tests for commit in receipt.standing_commits if commit.tests]
     for tests in evidence:
         yield from (f"Declared outdated: {one_line(test.test)}: {one_line(test.why)}" for test in tests.outdated)
     latest = receipt.head_tests if receipt.verified_head == receipt.head else next(reversed(evidence), None)
@@ -23,14 +23,16 @@ def remarks(receipt: Receipt) -> Iterator[str]:
         yield f"Known failures, as before this work: {names}"
     if flaky := [test for tests in filter(None, (*evidence, receipt.head_tests)) for test in tests.flaky]:
         yield f"Flaky, failing in one run and passing in another: {some_of(list(dict.fromkeys(flaky)), NAMES_SHOWN)}"
-    if left_out := list(dict.fromkeys(path for commit in receipt.commits for path in commit.left_out)):
+    if count := len(receipt.withdrawn):
+        yield f"Not counted: {plural(count, 'commit')} that you took off the branch"
+    if left_out := list(dict.fromkeys(path for commit in receipt.standing_commits for path in commit.left_out)):
         yield f"Written, but ignored by Git and so in no commit: {some_of(left_out, NAMES_SHOWN)}"
 
 
 def show_summary(screen: Screen, receipt: Receipt) -> None:
     state = receipt.state.replace("_", " ").capitalize()
     screen.heading(f"{state}: {one_line(receipt.plan.proposal.title)}")
-    for commit in receipt.commits:
+    for commit in receipt.standing_commits:
         screen.show(f"  {commit.id[:10]} {commit.subject}")
         if proof := proof_line(commit.checks, commit.tests):
             screen.show(f"    {proof}", "dim")
@@ -52,8 +54,8 @@ def show_summary(screen: Screen, receipt: Receipt) -> None:
         screen.stopped(receipt.stopped.reason, receipt.stopped.fix, receipt.command(receipt.stopped.next_words))
     else:
         command = f"tabilet status {shlex.quote(receipt.project)}" if receipt.open else receipt.command("report")
-        if receipt.state == "completed" and receipt.commits and not receipt.arm_ref:
+        if receipt.state == "completed" and receipt.standing_commits and not receipt.arm_ref:
             screen.show(f"To push it, under a confirm of its own: {receipt.command('deliver')}", wrap=False)
-        if receipt.state == "abandoned" and receipt.commits:
+        if receipt.state == "abandoned" and receipt.standing_commits:
             screen.show(f"Its commits stay. To take them back: {receipt.command('undo')}", wrap=False)
         screen.show(f"Next: {command}", "bold", wrap=False)

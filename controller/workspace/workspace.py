@@ -14,7 +14,7 @@ from ...sandbox.spec import Layout
 from ...sandbox.working_copy import WorkingCopy
 from ..text import clip, is_binary
 
-CONTAINERS_READY = 3
+SPARE_CONTAINERS = 3
 
 
 class Workspace:
@@ -43,7 +43,7 @@ class Workspace:
         self.close()
         copy.furnish(layout.mount_points, layout.installed)
         copy.restore_mount_points()
-        self._containers = self.sandbox.containers(layout, CONTAINERS_READY)
+        self._containers = self.sandbox.open(layout, SPARE_CONTAINERS)
 
     @property
     def containers(self) -> Containers:
@@ -53,7 +53,7 @@ class Workspace:
     def settled_copy(self) -> WorkingCopy:
         """The working copy, once the engine says that nothing runs in it."""
         if self._containers:
-            self._containers.settle()
+            self._containers.wait_for_stop()
         return self.objects
 
     def run(self, argv: Sequence[str], seconds: float) -> Result:
@@ -99,7 +99,7 @@ class Workspace:
         self._listing = self.git
         self.refresh_mounts()
         if self._containers and self._containers.layout.services:  # each conversation gets a set of its own
-            self._containers.renew()
+            self._reopen()
 
     def reset(self, commit: str, holding: str) -> None:
         self._listing = None
@@ -125,7 +125,11 @@ class Workspace:
 
     def refresh_mounts(self) -> None:
         if self.settled_copy().restore_mount_points() and self._containers:
-            self._containers.drain()
+            self._reopen()
+
+    def _reopen(self) -> None:
+        self.containers.close()
+        self._containers = self.sandbox.open(self.containers.layout, SPARE_CONTAINERS)
 
     def preview(self, output: bytes | str, most: int | None = None) -> str:
         """Text for the model: whole if it is short, else its head and tail and the ID of the saved whole."""

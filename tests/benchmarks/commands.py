@@ -14,7 +14,7 @@ import time
 from pathlib import Path
 from unittest import mock
 
-from support.project import IMAGE, Project, docker
+from support.project import BASE_IMAGE, Project, docker
 from support.story import FINISH, call, put, story, turn
 from support.toolchains import image_with
 from tabilet.controller import api
@@ -146,7 +146,7 @@ def measure(folder, name):
     project.git("clone", "-q", "--bare", ".", folder / "remote")
     project.git("remote", "add", "origin", folder / "remote")
     installs = "node_modules" in name
-    image = ["--stack=node", "--network=host", "--base", image_with("scripts")] if installs else ["--image", IMAGE]
+    image = ["--stack=node", "--network=host", "--base", image_with("scripts")] if installs else ["--image", BASE_IMAGE]
     try:
         print(f"{name}: setup", seconds(lambda: project.run("setup", *image, "--check", "test=true", "--yes")))
         for interface in (by_command_line, by_api):

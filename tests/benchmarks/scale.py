@@ -12,7 +12,7 @@ import time
 import uuid
 from pathlib import Path
 
-from support.project import IMAGE, TABILET, Project
+from support.project import BASE_IMAGE, TABILET, Project
 from support.story import (
     BANK,
     FILES,
@@ -53,7 +53,7 @@ def start_up(folder):
     project.script(story())
     project.chat()
     print(f"import openai {timed(project, sys.executable, '-c', 'import openai'):.0f} ms", end="; ")
-    for command in (["--help"], ["status"], ["doctor", "--image", IMAGE]):
+    for command in (["--help"], ["status"], ["doctor", "--image", BASE_IMAGE]):
         print(f"{command[0]} {timed(project, TABILET, *command):.0f} ms", end="; ")
     print()
     receipt = project.receipt

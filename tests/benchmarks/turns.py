@@ -14,7 +14,7 @@ from pathlib import Path
 
 import psutil
 
-from support.project import IMAGE, WIRES, Project, docker
+from support.project import BASE_IMAGE, WIRES, Project, docker
 from support.server import Model
 from support.story import FINISH, call, deliver, shell, story, turn
 
@@ -82,7 +82,7 @@ def rival(python, folder, commands, delay):
     environment = project.env | {"LITELLM_LOCAL_MODEL_COST_MAP": "True", "MSWEA_MODEL_RETRY_STOP_AFTER_ATTEMPT": "1"}
     began = time.perf_counter()
     subprocess.run(
-        [python, "-c", RIVAL, f"{model.address}/v1", IMAGE, project.root],
+        [python, "-c", RIVAL, f"{model.address}/v1", BASE_IMAGE, project.root],
         env=environment,
         check=True,
         capture_output=True,
@@ -95,7 +95,15 @@ def rival(python, folder, commands, delay):
 def docker_run_ms():
     began = time.perf_counter()
     docker(
-        "run", "--rm", "--network=none", "--read-only", "--tmpfs=/tmp", "--cap-drop=ALL", "--memory=8g", IMAGE, "true"
+        "run",
+        "--rm",
+        "--network=none",
+        "--read-only",
+        "--tmpfs=/tmp",
+        "--cap-drop=ALL",
+        "--memory=8g",
+        BASE_IMAGE,
+        "true",
     )
     return (time.perf_counter() - began) * 1000
 

@@ -83,7 +83,7 @@ def test_the_proposal_shows_all_that_is_approved_as_plain_text(project):
         "CI workflows",
         "Tag it",
         "Caches: out",
-        "hooks and signing off",
+        "No Git hook runs",
         "unittest",
     ):
         assert expected in shown

@@ -153,12 +153,12 @@ def test_a_check_waits_for_the_row_of_the_named_milestone():
 class NoCommands:
     """A sandbox in which every check passes at once. It shows nothing about containers."""
 
-    image_id, cpus, terms, sees_writes_late = "none", 1, "", False
+    image_id, cpus, terms = "none", 1, ""
 
     def complete(self, layout):
         return layout
 
-    def containers(self, layout, ready):
+    def open(self, layout, spare=0):
         made = NoCommands()
         made.layout = layout
         return made
@@ -166,10 +166,10 @@ class NoCommands:
     def run(self, *_, **__):
         return Result(0, b"", 0)
 
-    def tend(self):
+    def close(self):
         pass
 
-    settle = renew = require_services = drain = free_reserve = close = tend
+    wait_for_stop = close
 
 
 SECOND = f"{BANK}/status-M02.md"

@@ -21,7 +21,7 @@ from tabilet.receipts.usage import Tokens, Usage
 
 # A dollar for each token, so that both caps count alike.
 PROVIDER = SimpleNamespace(settings=Settings(), reply_tokens=8000, price=lambda tokens: float(tokens.total))
-ESTIMATE, ERROR = 1000, 300
+MOST_INPUT = 1000
 STEPS = st.tuples(st.sampled_from(["send", "reply", "refuse", "lose"]), st.floats(0, 1), st.integers(0, 3))
 
 
@@ -35,24 +35,20 @@ def test_no_order_of_requests_overspends_or_stops_with_room_left(cap, name, step
         for step, share, which in steps:
             if step == "send":
                 try:
-                    flying.append(meter.reserve(ConversationId(role="plan"), ESTIMATE, PROVIDER, impatient))
+                    flying.append(meter.reserve(ConversationId(role="plan"), MOST_INPUT, PROVIDER, impatient))
                 except metering.CapReached:
                     left = cap - usage.tokens.total - usage.reserved_tokens
-                    assert (flying, left < ESTIMATE + metering.SHORTEST_USEFUL_REPLY) == ([], True)
+                    assert (flying, left < MOST_INPUT + metering.SHORTEST_USEFUL_REPLY) == ([], True)
                 except Stop:  # it would have waited
                     assert flying
             elif flying:
                 held = flying.pop(which % len(flying))
-                # Only a request that is alone has its estimate's error counted: each in flight can add its own.
-                used = Tokens(
-                    input=ESTIMATE + (ERROR if step == "reply" and not flying else 0),
-                    output=int(held.max_tokens * share),
-                )
+                used = Tokens(input=MOST_INPUT, output=int(held.max_tokens * share))
                 billed += used.total if step != "refuse" else 0
                 charge = meter.charge(held, used if step == "reply" else Tokens(), free=step == "refuse")
                 journal.record(RequestFailed(reason=step, **charge))
                 meter.settle()
-            assert billed <= cap + ERROR
+            assert billed <= cap
 
 
 def test_time_asleep_is_not_counted(tmp_path, monkeypatch):

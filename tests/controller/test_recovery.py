@@ -10,6 +10,7 @@ import subprocess
 import psutil
 import pytest
 
+from support import ordinary_user
 from support.project import containers_of, eventually
 from support.story import FINISH, STATUS, deliver, propose, put, row, shell, story, turn
 from tabilet.errors import Exit
@@ -64,7 +65,7 @@ def test_a_cap_pauses_exactly_and_no_turn_is_asked_twice(project, name, low, use
 
 @pytest.mark.parametrize(("name", "cap"), [("max_total_tokens", 50_000), ("max_cost_usd", 0.05)])
 def test_token_and_cost_caps_are_never_passed(project, name, cap):
-    project.env |= {"LLM_PRICE_INPUT": "1", "LLM_PRICE_OUTPUT": "1"}
+    project.env |= {"LLM_PRICE_INPUT": "1", "LLM_PRICE_OUTPUT": "1", "LLM_PRICE_CACHE_WRITE": "1"}
     replies = [shell(f"echo {n}") | {"tokens": (15_000, 100)} for n in range(5)]
     model = project.serve(story([*replies, deliver("one"), FINISH]))
     project.chat("--limit", f"{name}={cap}", code=Exit.CAP)
@@ -128,7 +129,7 @@ def test_if_the_monitor_dies_too_the_next_launch_sweeps_and_spares_the_living(pr
     project.run("resume", code=Exit.REVIEW)
     eventually(lambda: not containers_of(process.pid), 10)
     assert living.poll() is None
-    assert f"{living.pid}:" in subprocess.check_output(running, text=True)
+    assert f"{living.pid}_" in subprocess.check_output(running, text=True)
 
 
 @pytest.mark.engine
@@ -283,13 +284,9 @@ def test_other_receipts_block_nothing_and_several_open_ones_ask_for_a_choice(pro
 
 @pytest.fixture
 def small_disk(project):
-    project.state_folder.mkdir(parents=True)
-    if subprocess.run(
-        ["mount", "-t", "tmpfs", "-o", "size=48m,mode=700", "tmpfs", project.state_folder], capture_output=True
-    ).returncode:
-        pytest.skip("needs the right to mount a small file system")
-    yield project.state_folder
-    subprocess.run(["umount", "-l", project.state_folder], check=True)
+    shutil.rmtree(project.state_folder)
+    with ordinary_user.small_disk(project.state_folder, "64M") as folder:
+        yield folder
 
 
 @pytest.mark.engine

@@ -12,17 +12,17 @@ from support.story import FINISH, call, deliver, propose, shell, story, turn
 from tabilet.errors import Exit
 
 pytestmark = pytest.mark.logic
-PRICES = {"LLM_PRICE_INPUT": "1000", "LLM_PRICE_OUTPUT": "0"}
+PRICES = {"LLM_PRICE_INPUT": "100", "LLM_PRICE_CACHE_WRITE": "100", "LLM_PRICE_OUTPUT": "0"}
 
 
 def test_a_cap_covers_planning_and_a_higher_one_goes_on_with_the_interview(project):
-    looks = [turn(call("read_file", path="zero.py", limit=n), tokens=(3000, 1)) for n in range(1, 4)]
+    looks = [turn(call("read_file", path="zero.py", limit=n), tokens=(30_000, 1)) for n in range(1, 4)]
     model = project.serve(story(plan=[*looks, propose("one")]))
     project.env |= PRICES
     assert "$6.0000" in project.chat("--limit", "max_cost_usd=7", code=Exit.CAP).stderr
     done = project.chat("--limit", "max_cost_usd=50")
     assert [seen.turn for seen in model.asked("plan")] == [0, 1, 2, 3]
-    assert ("$9.1000" in done.stdout, "$9.6000, planning included" in done.stdout) == (True, True)
+    assert ("$9.0100" in done.stdout, "$9.0600, planning included" in done.stdout) == (True, True)
 
 
 def test_an_unknown_cost_is_never_shown_as_nothing(project):

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from support.project import IMAGE
+from support.project import BASE_IMAGE
 from support.server import Index
 from support.story import FILES, FINISH, call, propose, put, row, story, turn
 from support.toolchains import image_with, trusted_certificates
@@ -38,7 +38,7 @@ def set_up(image, make_project):
     made = []
 
     def run(files, at_home=None):
-        base = image_with("scripts") if "package.json" in files else IMAGE  # Debian's npm is slow to install
+        base = image_with("scripts") if "package.json" in files else BASE_IMAGE  # Debian's npm is slow to install
         made.append(project := make_project(BANK_ONLY | files))
         for name, text in (at_home or {}).items():
             (project.home / name).write_text(text)
@@ -130,14 +130,19 @@ def test_each_manager_installs_and_adds_packages(set_up, tmp_path, manager):
     assert project.subjects()[1:3] == [f"Depend on {', '.join(names)}", "Add one"]
 
 
-def test_a_package_that_does_not_exist_leaves_the_project_as_it_was(set_up):
+def test_a_package_that_does_not_exist_leaves_the_project_as_it_was_and_can_be_corrected(set_up):
     project = set_up({"requirements.txt": "six", "zero.py": FILES["zero.py"], "test_zero.py": FILES["test_zero.py"]})
-    project.script(story(plan=propose("one", dependencies=[{"name": "six", "version": "==0.0.404"}])))
+    project.script(story(plan=propose("one", dependencies=[{"name": "idna", "version": "==0.0.404"}])))
     assert (
         "The project is as it was" in project.run("chat", "--request", "One", typed="confirm\n", code=Exit.SETUP).said
     )
     assert (project.subjects(), project.text("requirements.txt")) == (["Plan: Numbers"], "six")
     assert "up to date" in project.run("image", "build").stdout
+    project.run("amend", "--add-dependency", "idna@>=3", "--add-dependency", "misspelt", typed="confirm\n")
+    project.run("amend", "--remove-dependency", "six", code=Exit.USAGE)
+    project.run("amend", "--remove-dependency", "misspelt", typed="confirm\n")
+    project.run("resume")
+    assert project.text("requirements.txt") == "six\nidna>=3\n"
 
 
 @pytest.mark.toolchains
@@ -214,7 +219,9 @@ def test_a_private_registrys_token_is_used_and_kept_nowhere(set_up):
 
 
 def test_a_users_own_dockerfile_sees_only_the_manifests(project):
-    project.commit({"go.mod": "module a\n", "Own.Dockerfile": f"FROM {IMAGE}\nCOPY . /sent\nRUN ls /sent; exit 3\n"})
+    project.commit(
+        {"go.mod": "module a\n", "Own.Dockerfile": f"FROM {BASE_IMAGE}\nCOPY . /sent\nRUN ls /sent; exit 3\n"}
+    )
     said = project.run(
         "image", "build", "--dockerfile", "Own.Dockerfile", "--network", "none", "--yes", code=Exit.SETUP
     ).stderr
@@ -222,8 +229,8 @@ def test_a_users_own_dockerfile_sees_only_the_manifests(project):
 
 
 def test_setup_saves_a_variables_name_and_never_a_key(project):
-    project.run("setup", "--image", IMAGE, "--key-variable", "sk-abc123", "--yes", code=Exit.USAGE)
-    project.run("setup", "--image", IMAGE, "--key-variable", "TEAM_KEY", "--yes")
+    project.run("setup", "--image", BASE_IMAGE, "--key-variable", "sk-abc123", "--yes", code=Exit.USAGE)
+    project.run("setup", "--image", BASE_IMAGE, "--key-variable", "TEAM_KEY", "--yes")
     (saved,) = project.state_folder.rglob("settings.json")
     assert project.env.pop("LLM_API_KEY") not in saved.read_text()
     assert "export TEAM_KEY" in project.run("chat", code=Exit.USAGE).stderr
@@ -233,7 +240,7 @@ def test_on_a_terminal_the_model_may_repair_a_setup_and_each_round_is_confirmed(
     project.commit({"test_zero.py": "import os\n\nos.environ['NEEDED']\n" + FILES["test_zero.py"]})
     model = project.serve({"repair": [turn(call("repair", why="It needs a variable.", env=["NEEDED=1"]))]})
     ours, theirs = pty.openpty()
-    command = [*project.program, "setup", "--image", IMAGE]
+    command = [*project.program, "setup", "--image", BASE_IMAGE]
     with subprocess.Popen(
         command, cwd=project.root, env=project.env, stdin=theirs, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
     ) as process:

@@ -1,6 +1,5 @@
 """The wheel, installed away from the checkout."""
 
-import os
 import shutil
 import subprocess
 import sys
@@ -9,8 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from support.project import IMAGE, Project
-from support.story import FINISH, call, deliver, shell, story, turn
+from support.project import BASE_IMAGE
 
 ROOT = Path(__file__).parents[2]
 UV = str(Path(sys.executable).with_name("uv"))
@@ -31,7 +29,7 @@ def installed(image):
             "run",
             "--rm",
             "--network=none",
-            IMAGE,
+            BASE_IMAGE,
             "python3",
             "-c",
             "import sys; print('%d.%d' % sys.version_info[:2])",
@@ -50,42 +48,17 @@ def installed(image):
         subprocess.run(
             [UV, "pip", "install", "-q", *target, "-c", ROOT / "constraints.txt", *folder.glob("*.whl")], check=True
         )
-        yield folder, version
+        yield folder
 
 
 def test_the_wheel_works_in_a_clean_container(installed, offline, monkeypatch):
     monkeypatch.setenv("TESTCONTAINERS_RYUK_DISABLED", "true")
     from testcontainers.core.container import DockerContainer
 
-    container = DockerContainer(IMAGE, command="sleep 300", network_mode="none").with_env("PYTHONPATH", "/site")
-    container.with_volume_mapping(str(installed[0] / "site"), "/site").with_volume_mapping(
-        str(offline.root), "/project"
-    )
+    container = DockerContainer(BASE_IMAGE, command="sleep 300", network_mode="none").with_env("PYTHONPATH", "/site")
+    container.with_volume_mapping(str(installed / "site"), "/site").with_volume_mapping(str(offline.root), "/project")
     with container:
         verified = container.exec(["python3", "/site/bin/tabilet", "skills", "verify"])
         status = container.exec(["python3", "/site/bin/tabilet", "status", "/project"])
     assert (verified.exit_code, b"match their manifest" in verified.output) == (0, True)
     assert (status.exit_code, b'"completed": 1' in status.output) == (0, True)
-
-
-def test_a_whole_horizon_runs_as_a_user_who_is_not_root(installed):
-    folder, version = installed
-    python = f"/usr/bin/python{version}"
-    if os.geteuid() or not os.path.exists(python):
-        pytest.skip(f"needs root, to become another user, and {python}")
-    project = Project(folder / "user")
-    locked = shell("id -un; mkdir -p out/a d; touch out/a/f d/f locked; chmod 0 out/a d locked")
-    undo = turn(call("restore_file", path="d"), *FINISH["calls"], call("restore_file", path="locked"))
-    project.script(story([deliver("one"), locked, FINISH, undo, FINISH]))
-    subprocess.run(["chown", "-R", "4242:4242", folder / "user"], check=True)
-    become = ["setpriv", "--reuid=4242", "--regid=4242", f"--groups={os.stat('/var/run/docker.sock').st_gid}"]
-    project.program, project.env["PYTHONPATH"] = (
-        [*become, python, str(folder / "site/bin/tabilet")],
-        str(folder / "site"),
-    )
-    project.chat()
-    assert project.results()[2].startswith("tabilet\n")
-    assert ("d: a folder" in project.results()[3], "locked: a file" in project.results()[5]) == (True, True)
-    assert {path.lstat().st_uid for top in (project.root, project.state_folder) for path in top.rglob("*")} == {4242}
-    project.run("gc")
-    assert not (project.horizon / "work").exists()

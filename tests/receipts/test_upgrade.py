@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from support import survival
-from support.project import IMAGE
+from support.project import BASE_IMAGE, IMAGE
 from support.story import FINISH, call, deliver, propose, put, story, turn, verdict
 from tabilet.errors import Exit
 
@@ -23,7 +23,9 @@ STRIDE = int(os.environ.get("TABILET_CRASH_STRIDE", 59))
 def released(tmp_path_factory):
     folder = tmp_path_factory.mktemp("released")
     archive = subprocess.run(
-        ["git", "archive", "--prefix=tabilet/", RELEASED], cwd=Path(__file__).parents[2], capture_output=True
+        ["git", "--git-dir=.git", "archive", "--prefix=tabilet/", RELEASED],
+        cwd=Path(__file__).parents[2],
+        capture_output=True,
     )
     if archive.returncode:
         pytest.skip(f"needs the commit {RELEASED} in this clone's history")
@@ -32,7 +34,7 @@ def released(tmp_path_factory):
     def run(project, *args, killed_after=0, **more):
         usual, project.env["PYTHONPATH"] = project.program, str(folder)
         project.program = [sys.executable, folder / "tabilet/tests/support/crashing.py", str(killed_after)]
-        done = project.run(*args, **more)
+        done = project.run(*(BASE_IMAGE if word == IMAGE else word for word in args), **more)
         project.program = usual
         del project.env["PYTHONPATH"]
         return done
@@ -87,7 +89,7 @@ def test_each_kind_of_stop_is_finished(project, released, kind):
 
 def test_a_plan_file_settings_lessons_and_an_audit_carry_over(project, released):
     project.script(story([deliver("one", 2), FINISH, deliver("one"), FINISH]))
-    for command in (["audit", "enable"], ["setup", "--image", IMAGE, "--yes"], project.chat_arguments()):
+    for command in (["audit", "enable"], ["setup", "--image", BASE_IMAGE, "--yes"], project.chat_arguments()):
         released(project, *command, typed="confirm\n")
     files = [{"path": "tabilet/memory-bank/status-M01.md", "old": "| one ", "new": "| two | `[ ]` | |\n| one "}]
     project.script(story(plan=propose("two", files=files)))

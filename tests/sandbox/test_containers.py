@@ -1,15 +1,16 @@
 """The conformance suite for an engine. TABILET_TEST_SOCKET aims it at another one, such as Podman's."""
 
 import os
-import re
+import threading
 import tracemalloc
+from concurrent.futures import wait
 from contextlib import ExitStack, closing
 
 import pytest
 
-from support.project import docker
+from support.project import BASE_IMAGE, docker
 from tabilet.errors import Stop
-from tabilet.sandbox import layers, probe, spec
+from tabilet.sandbox import probe, spec
 from tabilet.sandbox.engine import Engine
 from tabilet.sandbox.installed import Installed
 from tabilet.sandbox.pool import Pool
@@ -25,10 +26,10 @@ def open_pool(image, tmp_path):
     (tmp_path / "work/.git").mkdir(parents=True)
     with ExitStack() as stack:
 
-        def opened(name=image, **layout_fields):
+        def opened(name=BASE_IMAGE, **layout_fields):
             engine = stack.enter_context(Engine(SOCKET))
             layout = Layout(tmp_path / "work", tmp_path / "work/.git", tmp_path, tmp_path, **layout_fields)
-            pool = stack.enter_context(closing(Pool(engine, engine.image(name), layout, size=2)))
+            pool = stack.enter_context(closing(Pool(engine, engine.image(name), layout, spare=2)))
             pool.engine, pool.sh = (
                 engine,
                 lambda command, seconds=60, **more: pool.run(["/bin/sh", "-c", "--", command], seconds, **more),
@@ -74,21 +75,6 @@ def test_the_status_and_both_streams_come_back(open_pool):
     assert pool.run(["absent-program"], 60, verified=True).status == 127
 
 
-@pytest.mark.parametrize(
-    "command",
-    [
-        'echo "$0|$#|$line|$nl|$CHILD"; ls /proc/self/fd; trap "echo last" EXIT; (exit 3)',
-        "# A comment\ncat <<E\n$((1 + 1))\nE\nset -e; false; echo never",
-        "echo first\nif 2>/dev/null",
-    ],
-)
-def test_the_waiting_shell_runs_a_line_as_a_new_one_would(open_pool, command):
-    pool = open_pool()
-    own, new = pool.sh(command), pool.run(["/bin/sh", "-c", command], 60)
-    # Only the prefix of the shell's own complaints may differ.
-    assert len({(result.status, re.sub(rb"/bin/sh: .*: ", b"", result.output)) for result in (own, new)}) == 1
-
-
 def test_a_storm_of_orphans_ends_no_command_early(open_pool):
     pool, storm = open_pool(), "for i in $(seq 300); do (true &); done; echo File too large"
     results = [pool.sh(storm, verified=True) for _ in range(8)]
@@ -129,7 +115,7 @@ def test_a_forged_report_fools_no_gate_and_outlives_no_settle(open_pool, monkeyp
     pool, forgery = open_pool(), f"echo {'f' * 24}000; while :; do date +%N >> alive; done"
     assert pool.sh(forgery, verified=True).status != 0
     assert pool.sh(forgery).status == 0
-    pool.settle()
+    pool.wait_for_stop()
     assert pool.sh("touch alive; a=$(wc -c < alive); sleep 0.3; test $a = $(wc -c < alive)").status == 0
 
 
@@ -141,7 +127,7 @@ def test_background_processes_end_with_their_command(open_pool):
 
 def test_idle_containers_that_died_are_passed_over(open_pool):
     pool = open_pool()
-    pool.tend()
+    pool.sh("true")
     for starting in list(pool._fresh):
         pool.engine.api.remove_container(starting.result().id, force=True)
     assert pool.sh("echo fine").output == b"fine\n"
@@ -149,11 +135,11 @@ def test_idle_containers_that_died_are_passed_over(open_pool):
 
 def test_starts_that_failed_while_the_engine_was_away_are_tried_again(open_pool):
     pool = open_pool()
+    wait(pool._fresh)
     usable, pool._spec = pool._spec, pool._spec | {"Image": "absent:1"}
+    pool.sh("true")
     with pytest.raises(Stop, match="absent"):
         pool.sh("true")
-    pool.tend()
-    assert all(starting.exception() for starting in pool._fresh)
     pool._spec = usable
     assert pool.sh("echo fine").output == b"fine\n"
 
@@ -185,10 +171,11 @@ def test_an_image_without_a_shell_or_env_is_refused(open_pool, derived_image, lo
 
 
 @pytest.mark.parametrize(
-    ("change", "why"), [({"PidsLimit": None, "Memory": 0, "MemorySwap": 0}, "dropped"), ({}, "user 4242")]
+    ("change", "why"), [({"PidsLimit": None}, "pids"), ({"Memory": 0, "MemorySwap": 0}, "memory"), ({}, "user 4242")]
 )
 def test_the_probe_finds_a_dropped_limit_or_the_wrong_owner(open_pool, change, why):
     pool = open_pool()
+    pool._fresh.pop().result().remove()
     pool._spec["HostConfig"] |= change
     if not change:
         pool._spec["User"] = "4242:4242"
@@ -203,23 +190,56 @@ def test_nothing_is_left_after_an_orderly_end(image, tmp_path, derived_image):
     layout = Layout(tmp_path / "work", tmp_path / "work/.git", tmp_path, tmp_path)
     with Engine() as engine, closing(Pool(engine, engine.image(derived_image("VOLUME /data")), layout)) as pool:
         pool.run(["true"], 60)
-        pool.tend()
         owned = ["--filter", f"label=tabilet.owner={engine.owner}"]
         assert docker("volume", "ls", "-q", *owned)
     assert (docker("ps", "-aq", *owned), docker("volume", "ls", "-q", *owned)) == ("", "")
 
 
 @pytest.mark.parametrize("overlays", [True, False])
-def test_writes_to_what_was_installed_last_until_the_pool_is_renewed(open_pool, tmp_path, monkeypatch, overlays):
-    (tmp_path / "installed/opt").mkdir(parents=True)
-    (tmp_path / "installed/opt/kept").write_text("pristine")
-    if not overlays:
-        monkeypatch.setattr(layers, "OVERLAY_HOLDERS", ())
-    pool = open_pool(installed=Installed(tmp_path / "installed", [], []))
-    pool.sh("cd /opt/tabilet; echo spoilt > kept; touch new")
-    assert pool.sh("cat /opt/tabilet/*").output == b"spoilt\n"
-    pool.renew()
-    assert pool.sh("cd /opt/tabilet; ls; cat kept").output == b"kept\npristine"
+def test_writes_to_what_was_installed_last_as_long_as_the_pool_and_leave_nothing(image, tmp_path, overlays):
+    for name in ("installed/opt", "work/.git"):
+        (tmp_path / name).mkdir(parents=True)
+    for name in ("kept", "gone"):
+        (tmp_path / "installed/opt" / name).write_text("pristine")
+    installed = Installed(tmp_path / "installed", [], [], tmp_path / "views")
+    layout = Layout(tmp_path / "work", tmp_path / "work/.git", tmp_path, tmp_path, installed=installed)
+    with Engine(SOCKET) as engine:
+        engine.mounts_overlays &= overlays
+        with closing(Pool(engine, engine.image(BASE_IMAGE), layout)) as pool:
+            # To hide a deleted file, the kernel makes one of root's.
+            pool.run(["sh", "-c", "cd /opt/tabilet; echo spoilt > kept; rm gone; touch new"], 60)
+            assert pool.run(["sh", "-c", "cat /opt/tabilet/*"], 60, verified=True).output == b"spoilt\n"
+        with closing(Pool(engine, engine.image(BASE_IMAGE), layout)) as pool:
+            assert pool.run(["sh", "-c", "cd /opt/tabilet; ls; cat kept"], 60).output == b"gone\nkept\npristine"
+    assert list(tmp_path.glob("views/*")) == []
+
+
+def test_closing_one_engine_leaves_the_containers_of_another(open_pool):
+    pool = open_pool()
+    (starting,) = pool._fresh
+    container = starting.result()
+    with Engine(SOCKET):
+        pass
+    assert pool.engine.api.inspect_container(container.id)["State"]["Running"]
+
+
+@pytest.mark.parametrize("health", [["false"], ["sleep", "999"]])
+def test_cancel_ends_the_wait_for_a_service(open_pool, health):
+    with Engine(SOCKET) as engine:
+        image_id = engine.image(BASE_IMAGE).id
+    pool = open_pool(services=[spec.ServiceSpec("slow", image_id, ["sleep", "999"], health=health)])
+    threading.Timer(0.5, pool.engine.cancel.set).start()
+    with pytest.raises(Stop, match="Interrupted"):
+        pool.sh("true")
+    assert not pool._surroundings.done(), "it waited for the service's deadline"
+
+
+def test_cancel_ends_a_command_and_the_next_one_runs(open_pool):
+    pool, cancel = open_pool(), threading.Event()
+    threading.Timer(0.3, cancel.set).start()
+    with pytest.raises(Stop, match="Interrupted"):
+        pool.sh("sleep 5; touch late", cancel=cancel)
+    assert pool.sh("ls", verified=True).output == b""
 
 
 def test_a_container_that_sees_stale_bytes_is_found_out(open_pool, tmp_path, monkeypatch):

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from support.ordinary_user import small_disk
 from support.workspace import copy_of
 from tabilet.errors import Stop
 from tabilet.sandbox import landing
@@ -50,14 +51,8 @@ def test_an_unsafe_shape_is_refused_with_its_mend(at_home, cause):
 
 
 def test_a_nested_mount_is_refused(at_home):
-    (folder := at_home.root / "out").mkdir()
-    if subprocess.run(["mount", "-t", "tmpfs", "tmpfs", folder], capture_output=True).returncode:
-        pytest.skip("needs the right to mount")
-    try:
-        with pytest.raises(Stop, match="separate mount"):
-            check(at_home.root)
-    finally:
-        subprocess.run(["umount", folder], check=True)
+    with small_disk(at_home.root / "out", "1M"), pytest.raises(Stop, match="separate mount"):
+        check(at_home.root)
 
 
 def test_only_an_ignored_real_folder_without_sockets_can_be_shared(at_home):
@@ -92,7 +87,7 @@ def test_no_setting_or_variable_makes_git_launch_a_program(at_home, monkeypatch)
     for name, value in {
         "GIT_EXTERNAL_DIFF": trap,
         "GIT_DIR": "/nowhere",
-        "GIT_AUTHOR_NAME": "Other",
+        "GIT_CONFIG_PARAMETERS": f"'core.fsmonitor'='{trap}'",
         "LLM_API_KEY": "k",
     }.items():
         monkeypatch.setenv(name, str(value))
@@ -183,7 +178,7 @@ def test_a_branch_in_use_in_another_worktree_is_not_moved(at_home):
         landing.land(copy.repository, copy.git, "main", *commit_in(copy, {"a": b""}))
 
 
-@pytest.mark.parametrize("zero", ["new", None, "mine"])
+@pytest.mark.parametrize("zero", ["new", "ne", None, "mine"])
 def test_a_half_finished_landing_is_completed_unless_a_file_is_the_users(at_home, zero):
     copy = copy_of(at_home)
     old, new = commit_in(copy, {"a.py": b"new", "b.py": b"new", "zero.py": b"new", "test_zero.py": None})
@@ -193,10 +188,10 @@ def test_a_half_finished_landing_is_completed_unless_a_file_is_the_users(at_home
         (at_home.root / gone).unlink()
     if zero == "mine":
         with pytest.raises(Stop, match=r"zero\.py matches neither"):
-            landing.finish_interrupted(copy.repository, "main", old, new)
+            landing.finish_interrupted(copy.repository, copy.git, "main", old, new)
         assert at_home.text("zero.py") == "mine"
         return
-    landing.finish_interrupted(copy.repository, "main", old, new)
+    landing.finish_interrupted(copy.repository, copy.git, "main", old, new)
     landing.land(copy.repository, copy.git, "main", old, new)
     assert (at_home.git("rev-parse", "main"), at_home.git("status", "--porcelain")) == (new, "")
 
@@ -235,6 +230,6 @@ def test_under_reftable_an_operation_is_seen_and_a_killed_landing_is_finished(at
     old, new = commit_in(copy, {"a.py": b"new"})
     copy.repository.git.receive(copy.git, new, known=old)
     at_home.write({".git/reftable/tables.list.lock": ""})
-    landing.finish_interrupted(copy.repository, "main", old, new)
+    landing.finish_interrupted(copy.repository, copy.git, "main", old, new)
     landing.land(copy.repository, copy.git, "main", old, new)
     assert (at_home.git("rev-parse", "main"), at_home.text("a.py")) == (new, "new")

@@ -18,10 +18,10 @@ from tabilet.controller.api import launch
 from tabilet.controller.evidence.reports import HOOKS_MOUNT
 from tabilet.errors import interrupted
 from tabilet.install import doctor
-from tabilet.sandbox import docker_sandbox, probe
+from tabilet.sandbox import docker_sandbox, pool
 from tabilet.sandbox.container import KILLED, Result
 from tabilet.sandbox.engine import Engine, Image
-from tabilet.sandbox.owner import this_owner
+from tabilet.sandbox.owner import new_owner
 
 from .project import IMAGE
 
@@ -31,7 +31,7 @@ ONLY_IMAGE = Image(f"sha256:{'5' * 64}", (), (), {}, ())
 class Processes:
     """In place of a pool of containers."""
 
-    def __init__(self, _engine, _image, layout, _ready):
+    def __init__(self, _engine, _image, layout, _spare=0):
         assert not any((layout.shares, layout.caches, layout.services, layout.pinned)), "this test needs an engine"
         self.layout = layout
         self.places = {"/workspace": layout.tree, **layout.writable}
@@ -44,7 +44,7 @@ class Processes:
     def translated(self, text):
         return re.sub("|".join(self.places), lambda found: str(self.places[found[0]]), text)
 
-    def run(self, argv, seconds, *, verified=False, cancel=None):
+    def run(self, argv, seconds, *, verified=False, cancel=None, written=()):
         variables = {"PATH": f"{sys.base_prefix}/bin:{os.defpath}", "PYTHONDONTWRITEBYTECODE": "1", "CI": "true"}
         began, cause = time.monotonic(), ""
         with tempfile.TemporaryFile() as output:
@@ -73,7 +73,7 @@ class Processes:
     def nothing(self, *_):
         pass
 
-    tend = settle = drain = renew = require_services = service_log = free_reserve = close = nothing
+    wait_for_stop = service_log = close = nothing
 
 
 def end(process):
@@ -83,9 +83,9 @@ def end(process):
     process.wait()
 
 
-def connect(engine, _socket=None):
+def connect(engine, _socket=None, _cancel=None):
     vars(engine).update(
-        owner=this_owner(), version="0", socket=Path("none"), cpus=2, memory_bytes=8 << 30, is_virtual=False
+        owner=new_owner(), version="0", socket=Path("none"), cpus=2, memory_bytes=8 << 30, is_virtual=False
     )
 
 
@@ -94,5 +94,5 @@ def install():
     Engine.__enter__ = lambda engine: engine
     Engine.__exit__ = lambda *_: None
     Engine.find_image = lambda _, name: ONLY_IMAGE if name in (IMAGE, ONLY_IMAGE.id) else None
-    docker_sandbox.Pool = probe.Pool = Processes
+    docker_sandbox.Pool = pool.Pool = Processes
     launch.probe_sandbox = doctor.probe_sandbox = lambda _: None

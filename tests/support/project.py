@@ -1,11 +1,13 @@
 """A throwaway Git project with a home of its own, driven through the installed command."""
 
+import hashlib
 import json
 import os
 import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest import mock
 
 from . import crashing
 from .forked import Forked
@@ -13,7 +15,9 @@ from .server import Model
 from .story import FILES
 
 TABILET = str(Path(sys.executable).with_name("tabilet"))
-IMAGE = os.environ.get("TABILET_TEST_IMAGE", "tabilet-base:1")
+BASE_IMAGE = os.environ.get("TABILET_TEST_IMAGE", "tabilet-base:1")
+# `set_up_image.py` builds it.
+IMAGE = f"tabilet-test-set-up:{hashlib.sha256(BASE_IMAGE.encode()).hexdigest()[:8]}"
 KEY = "test-key-0123456789"
 WIRES = {
     "chat": {"LLM_PROVIDER": "openai", "LLM_OPENAI_API": "chat"},
@@ -28,7 +32,7 @@ def docker(*args, **options):
 
 def containers_of(pid):
     listed = docker("ps", "-a", "--filter", "label=tabilet.owner", "--format", '{{.ID}} {{.Label "tabilet.owner"}}')
-    return [line.split()[0] for line in listed.splitlines() if line.split()[1].startswith(f"{pid}:")]
+    return [line.split()[0] for line in listed.splitlines() if line.split()[1].startswith(f"{pid}_")]
 
 
 def eventually(condition, seconds=30):
@@ -90,6 +94,10 @@ class Project:
         self.model = Model(conversations, delay)
         self.env |= WIRES[wire] | {"LLM_API_BASE": f"{self.model.address}/v1"}
         return self.model
+
+    def as_this_process(self):
+        """For calls of the Python API."""
+        return mock.patch.dict(os.environ, self.env, clear=True)
 
     def spawn(self, *args, typed="", crash=None):
         """`crash` is what `crashing.arm` takes."""
@@ -161,5 +169,7 @@ class Project:
         for process in self.processes:
             process.kill()
             process.communicate()
+        if list(self.state_folder.glob("views/*")):  # a kill has left files that pytest could not remove
+            self.run("gc", code=None)
         if self.model:
             self.model.close()

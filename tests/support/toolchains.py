@@ -9,7 +9,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from .project import IMAGE, docker
+from .project import BASE_IMAGE, docker
 
 APT = "apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends -o Dpkg::Options::=--force-unsafe-io"
 POM = """<project><modelVersion>4.0.0</modelVersion><groupId>a</groupId><artifactId>a</artifactId><version>1</version>
@@ -43,9 +43,16 @@ def trusted_certificates():
 
 
 def image_with(name):
-    recipe = f"FROM {IMAGE}\nCOPY ca.crt /\nARG PIP_CERT=/ca.crt\nARG NODE_EXTRA_CA_CERTS=/ca.crt\n{RECIPES[name]}\n"
-    tag = f"tabilet-test-{name}:{hashlib.sha256((recipe + docker('images', '-q', IMAGE)).encode()).hexdigest()[:12]}"
-    with FileLock(Path(tempfile.gettempdir(), f"tabilet-test-{name}.lock")), tempfile.TemporaryDirectory() as folder:
+    recipe = (
+        f"FROM {BASE_IMAGE}\nCOPY ca.crt /\nARG PIP_CERT=/ca.crt\nARG NODE_EXTRA_CA_CERTS=/ca.crt\n{RECIPES[name]}\n"
+    )
+    tag = (
+        f"tabilet-test-{name}:{hashlib.sha256((recipe + docker('images', '-q', BASE_IMAGE)).encode()).hexdigest()[:12]}"
+    )
+    with (
+        FileLock(Path(tempfile.gettempdir(), f"tabilet-test-{name}-{os.getuid()}.lock")),
+        tempfile.TemporaryDirectory() as folder,
+    ):
         if not docker("images", "-q", tag):
             Path(folder, "Dockerfile").write_text(recipe)
             Path(folder, "ca.crt").write_bytes(Path(trusted_certificates()).read_bytes())

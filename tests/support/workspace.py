@@ -12,7 +12,7 @@ from tabilet.sandbox.engine import Engine
 from tabilet.sandbox.repository import Repository
 from tabilet.sandbox.working_copy import WorkingCopy
 
-from .project import IMAGE
+from .project import BASE_IMAGE
 
 
 def copy_of(project):
@@ -28,7 +28,9 @@ def workspace_of(project, output_chars=4000):
     with (
         Engine() as engine,
         closing(
-            Workspace(DockerSandbox(engine, engine.image(IMAGE)), copy_of(project), output_chars, threading.Event())
+            Workspace(
+                DockerSandbox(engine, engine.image(BASE_IMAGE)), copy_of(project), output_chars, threading.Event()
+            )
         ) as workspace,
     ):
         yield workspace

@@ -44,6 +44,7 @@ def amend(
         caches=flags.cache or (),
         image=flags.image,
         dependencies=list(map(_dependency, flags.add_dependency or ())),
+        remove_dependencies=flags.remove_dependency or (),
         sandbox=load_settings(project).sandbox if flags.saved_sandbox else None,
     )
     with controlled(screen) as controls, StoppedHorizon(project, receipt_id, launch, controls) as stopped:

@@ -8,7 +8,7 @@ from ....receipts.plan import digest_of
 from ...api import delivering
 from ...api.delivering import CiResult, DeliveryOptions, Preview
 from ...delivery.outgoing import SIGN, SIGNOFF, WITHOUT_BANK
-from ...text import one_line
+from ...text import one_line, plural, some_of
 from ...views.screen import Screen
 from ..console import confirmed, controlled
 
@@ -18,7 +18,8 @@ LONGEST_WAIT_SECONDS = 7200
 REWRITING = {
     SIGN: "They are signed, with each tree kept.",
     SIGNOFF: "They get your Signed-off-by.",
-    WITHOUT_BANK: "The bank's files and bookkeeping commits are left out, and the checks run on what remains.",
+    WITHOUT_BANK: "The bank's files and bookkeeping commits are left out, and the checks run on what remains."
+    " `--with-bank` sends them.",
 }
 
 
@@ -31,18 +32,17 @@ def _show_preview(screen: Screen, shown: Preview) -> None:
     if shown.is_default_branch:
         screen.show("  ! That is the remote's default branch.", "yellow")
     screen.heading("Commits that leave this machine")
-    for commit in shown.commits:
-        is_unseen = not commit.record or commit.record.kind == "dependencies" or commit.id in shown.receipt.imported
-        remark = (
-            "  ! no gate saw this one"
-            if is_unseen
-            else ""
-            if commit.record and commit.record.checks
-            else "  (the bank alone)"
-        )
-        screen.show(f"  {commit.id[:10]} {commit.subject}{remark}", "yellow" if is_unseen else "")
-    if not shown.commits:
+    for commit in shown.leaving:
+        record = commit.record
+        if not record or record.kind == "dependencies" or commit.id in shown.receipt.imported:
+            screen.show(f"  {commit.id[:10]} {commit.subject}  ! no gate saw this one", "yellow")
+        else:
+            screen.show(f"  {commit.id[:10]} {commit.subject}{'' if record.checks else '  (the bank alone)'}")
+        screen.show(f"    {some_of(commit.paths, 20) or 'no file'}", "dim")
+    if not shown.leaving:
         screen.show("  None: the remote has them all.")
+    if count := len(shown.receipt.withdrawn):
+        screen.show(f"  ! Not counted: {plural(count, 'commit')} that you dropped, changed or reverted.", "yellow")
     for name in delivery.rewriting:
         screen.show(f"  {REWRITING[name]}")
     screen.show("  No Git hook runs, and your own branch stays as it is.", "dim")

@@ -1,22 +1,24 @@
 """`tabilet gc`."""
 
-import contextlib
 from collections import Counter
 
-from ....install.leftovers import collectable
+from ....install.leftovers import collectable, remove_for_good
 from ....receipts.state import state_folder
-from ....sandbox.hazards import remove
 from ...views.screen import Screen
 
-OWNERS = {"horizons": "horizon {:.8}", "installed": "unpacked dependencies", "trash": "old copies"}
+OWNERS = {
+    "horizons": "horizon {:.8}",
+    "installed": "unpacked dependencies",
+    "trash": "old copies",
+    "views": "old copies",
+}
 
 
-def collect(days: float, mebibytes: int, *, dry_run: bool) -> None:
+def collect(days: float, mebibytes: int, engine_socket: str | None, *, dry_run: bool) -> None:
     screen, freed = Screen(), Counter[str]()
     for path, size in collectable(days * 86_400, mebibytes << 20):
         if not dry_run:
-            with contextlib.suppress(FileNotFoundError):  # another process is removing it too
-                remove(path)
+            remove_for_good(path, engine_socket)
         kind, name, *_ = path.relative_to(state_folder()).parts
         freed[OWNERS[kind].format(name)] += size
     for owner, size in (+freed).items():

@@ -53,10 +53,8 @@ def show_recipe(screen: Screen, recipe: Recipe, project: Path) -> None:
 
 
 def install(repository: Repository, recipe: Recipe, engine_socket: str | None, screen: Screen) -> None:
-    with controlled(screen) as controls, Engine(engine_socket) as engine:
-        environments = Environments(
-            engine, repository, lambda line: screen.note(line, "dim", wrap=False), controls.cancel
-        )
+    with controlled(screen) as controls, Engine(engine_socket, controls.cancel) as engine:
+        environments = Environments(engine, repository, lambda line: screen.note(line, "dim", wrap=False))
         environments.adopt(image := environments.install(recipe))
     screen.show(f"Image {tag_for(repository.root)} is {image.id}")
 

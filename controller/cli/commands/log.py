@@ -75,9 +75,13 @@ def lessons(project: Path, screen: Screen, *, clear: bool) -> None:
 
 
 def markdown_report(project: Path, receipt_id: str | None, out: Path | None) -> None:
+    from ....sandbox.repository import Repository
     from ...delivery.description import evidence_text
+    from ...delivery.pushing import as_it_stands
 
-    text = evidence_text(find_receipt(project, receipt_id, open_only=False)) + "\n"
+    text = (
+        evidence_text(as_it_stands(Repository(project), find_receipt(project, receipt_id, open_only=False))[0]) + "\n"
+    )
     if out:
         check_out(out, "report", b"under Tabilet")
         out.write_text(text, encoding="utf-8")

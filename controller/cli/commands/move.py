@@ -26,6 +26,9 @@ def bring_in(project: Path, source: Path, engine_socket: str | None, approve: st
         show_terms(screen, arrival.receipt.plan)
         if arrival.image_changed:
             screen.show("  ! Its own image is not on this machine, so it goes on in that one.", "yellow")
+        if old := arrival.replaced:
+            kept = "Its partial work is kept under a recovery ref."
+            screen.show(f"  ! It takes the place of the same horizon in {old.project}. {kept}", "yellow")
         screen.heading(f"Commits that land on {arrival.receipt.plan.branch}, which no gate here has seen")
         for line, paths in arrival.commits:
             screen.show(f"  {line[:10]} {one_line(line.partition(' ')[2])}\n    {some_of(paths, len(paths))}")

@@ -81,6 +81,7 @@ def deliver(
     pull_request: Annotated[bool, Option("--pr", help="Open or update a pull request")] = False,
     signoff: Annotated[bool, Option("--signoff", help="Add Signed-off-by to each commit")] = False,
     without_bank: Annotated[bool, Option("--without-bank", help="Leave out the memory bank")] = False,
+    with_bank: Annotated[bool, Option("--with-bank", help="Send a bank that was left out before")] = False,
     merge: Annotated[bool, Option("--merge", help="Merge the pull request, if its checks are green")] = False,
     receipt: ReceiptId = None,
     approve: Approve = None,
@@ -91,7 +92,12 @@ def deliver(
     from ..commands import deliver
 
     options = deliver.DeliveryOptions(
-        remote=remote, branch=branch, pull_request=pull_request, signoff=signoff, without_bank=without_bank
+        remote=remote,
+        branch=branch,
+        pull_request=pull_request,
+        signoff=signoff,
+        without_bank=without_bank,
+        with_bank=with_bank,
     )
     if merge and options != deliver.DeliveryOptions():
         raise BadParameter("a merge has a confirmation of its own, so give it alone.", param_hint="--merge")

@@ -81,11 +81,12 @@ def gc(
     older_than: Annotated[float, Option(metavar="DAYS", min=0, help="Remove saved output of this age")] = 30,
     max_size: Annotated[int, Option(metavar="MIB", min=0, help="Then remove the oldest, down to this size")] = 1024,
     dry_run: Annotated[bool, Option("--dry-run", help="Only show what would go")] = False,
+    engine_socket: EngineSocket = None,
 ) -> None:
     """Free the disk space of finished horizons."""
     from ..commands.gc import collect
 
-    collect(older_than, max_size, dry_run=dry_run)
+    collect(older_than, max_size, engine_socket, dry_run=dry_run)
 
 
 @images.command(epilog=examples("tabilet image build --base python:3.13-slim"))

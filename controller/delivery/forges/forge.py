@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
 from ....errors import Exit, Stop
+from ....receipts.debug_log import hide
 from ...text import one_line
 
 if TYPE_CHECKING:
@@ -77,6 +78,7 @@ class Forge(ABC):
 
         self.place = place
         self._token = self.token(is_own=is_own)
+        hide(self._token)
         # The client drops the token on a redirect to another host.
         headers = {"Authorization": f"{self.TOKEN_SCHEME} {self._token}"} if self._token else {}
         self._client = httpx2.Client(base_url=self.endpoint(), headers=headers, timeout=60, follow_redirects=True)
