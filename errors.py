@@ -2,6 +2,7 @@
 
 import errno
 from enum import IntEnum
+from functools import partial
 
 DISK_FULL = (errno.ENOSPC, errno.EDQUOT)
 FREE_SPACE = "Free some disk space; `tabilet gc` removes old working copies."
@@ -30,6 +31,10 @@ class Stop(Exception):
     `next_words` are the words after `tabilet` of the command that continues an open horizon, if not `resume`.
     """
 
+    # What only a person can give, or the limit that was reached, where a pause is for one of those.
+    waits_for = ""
+    limit = ""
+
     def __init__(
         self, code: Exit, cause: str, fix: str = "", next_words: str = "", details: dict[str, object] | None = None
     ) -> None:
@@ -40,6 +45,16 @@ class Stop(Exception):
         self.next_words = next_words
         # Further fields for the error's JSON line.
         self.details = details or {}
+
+
+# The usual kinds of stop. Each takes the cause and the fix.
+bad_usage = partial(Stop, Exit.USAGE)
+not_ready = partial(Stop, Exit.SETUP)
+stale = partial(Stop, Exit.STALE)
+
+
+def needs_review(cause: str, fix: str = "", next_words: str = "recover") -> Stop:
+    return Stop(Exit.REVIEW, cause, fix, next_words)
 
 
 def interrupted() -> Stop:

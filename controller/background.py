@@ -1,6 +1,8 @@
 """Work on a thread that never holds up an exit."""
 
+import math
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from typing import TypeVar
@@ -24,8 +26,9 @@ def in_background(work: Callable[[], T]) -> Future[T]:
     return outcome
 
 
-def result_of(work: Future[T], cancel: threading.Event) -> T:
-    while not wait([work], 0.05).done:
+def result_of(work: Future[T], cancel: threading.Event, seconds: float = math.inf) -> T:
+    deadline = time.monotonic() + seconds
+    while not wait([work], 0.05).done and time.monotonic() < deadline:
         if cancel.is_set():
             raise interrupted()
-    return work.result()
+    return work.result(timeout=0)

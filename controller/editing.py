@@ -39,9 +39,8 @@ def edited(data: bytes, old: str, new: str, path: str) -> bytes:
     pattern = rb"(?:\r\n|(?<!\r)\n|\r(?!\n))".join(map(re.escape, re.split(rb"\r?\n", old.encode())))
     finder = re.compile(pattern)
     if not (first := finder.search(data)):
-        raise Refusal(
-            f"`old` is not in {path}. {_nearest(data, old)}", "edit", "gave edit_file text that is not in the file"
-        )
+        text = f"`old` is not in {path}. {_nearest(data, old)}"
+        raise Refusal(text, "edit", "gave edit_file text that is not in the file")
     if finder.search(data, first.start() + 1):
         starts = [match.start() for match, _ in zip(re.finditer(b"(?=%b)" % pattern, data), range(20), strict=False)]
         lines = ", ".join(str(data.count(b"\n", 0, start) + 1) for start in starts)

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 
-from ..errors import Exit, Stop
+from ..errors import bad_usage
 from ..receipts.plan import Limits
 
 USER_ONLY = ("max_total_tokens", "max_cost_usd")
@@ -11,12 +11,12 @@ USER_ONLY = ("max_total_tokens", "max_cost_usd")
 
 def parse_limit(name: str, value: str, source: str = "") -> float:
     if name not in Limits.model_fields:
-        raise Stop(Exit.USAGE, f"There is no limit {name!r}.", f"The limits are: {', '.join(Limits.model_fields)}.")
+        raise bad_usage(f"There is no limit {name!r}.", f"The limits are: {', '.join(Limits.model_fields)}.")
     try:
         parsed: float = getattr(Limits.model_validate({name: value}), name)
     except ValueError as error:
         kind = "number" if name == "max_cost_usd" else "whole number, of at most 12 digits"
-        raise Stop(Exit.USAGE, f"{source or name} cannot be {value!r}.", f"Give a positive {kind}.") from error
+        raise bad_usage(f"{source or name} cannot be {value!r}.", f"Give a positive {kind}.") from error
     return parsed
 
 

@@ -1,12 +1,11 @@
-"""Which paths a row may change: globs anchored at the root, where only `**` crosses folders."""
+"""Which paths a row may change, and which of them deserve a second look."""
 
-import functools
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 
 from ..errors import Refusal
+from ..globs import covers, matching
 from ..sandbox.files import too_long
 from .text import some_of
 
@@ -43,30 +42,6 @@ SENSITIVE = {
         *("pom.xml", "build.gradle*", "Gemfile", "Rakefile"),
     ],
 }
-
-
-def _part_matches(glob: str, name: str) -> bool:
-    # Equality first: `[id].tsx` is a real file name in some frameworks.
-    return glob == name or fnmatchcase(name, glob)
-
-
-def matches(glob: str, path: str) -> bool:
-    """A glob that ends in a slash stands for everything below that folder."""
-    globs, names = re.sub("/$", "/**", glob).split("/"), path.split("/")
-
-    @functools.cache
-    def match(g: int, n: int) -> bool:
-        if g == len(globs) or n == len(names):
-            return g == len(globs) and n == len(names)
-        if globs[g] == "**":
-            return match(g + 1, n) or match(g + 1, n + 1) or match(g, n + 1)
-        return _part_matches(globs[g], names[n]) and match(g + 1, n + 1)
-
-    return match(0, 0)
-
-
-def covers(globs: Iterable[str], path: str) -> bool:
-    return any(matches(glob, path) for glob in globs)
 
 
 @dataclass(frozen=True)
@@ -116,8 +91,7 @@ def sensitive_reach(globs: Iterable[str], tracked: Iterable[str], check_words: I
     """The kinds of sensitive file that these globs reach, whether such a file exists yet or not."""
     globs = list(globs)
     patterns = [pattern for group in SENSITIVE.values() for pattern in group]
-    hint = re.compile("|".join(re.escape(max(pattern.split("*"), key=len)) for pattern in patterns))
-    candidates = [path for path in tracked if hint.search(path)]
+    candidates = matching((f"**/{pattern}" for pattern in patterns), tracked)
     candidates += [
         re.sub(r"\*+", "", pattern).rstrip("/") + ("/x.yml" if pattern.endswith("*") else "") for pattern in patterns
     ]

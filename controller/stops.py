@@ -1,6 +1,6 @@
 """Turns every way of being stopped into a `Stop`."""
 
-from ..errors import DISK_FULL, FREE_SPACE, Exit, Refusal, Stop, interrupted
+from ..errors import DISK_FULL, FREE_SPACE, Exit, Refusal, Stop, interrupted, needs_review, not_ready
 
 
 def as_stop(error: BaseException) -> Stop:
@@ -16,10 +16,10 @@ def as_stop(error: BaseException) -> Stop:
     if isinstance(error, KeyboardInterrupt):
         return interrupted()
     if isinstance(error, Refusal):
-        return Stop(Exit.REVIEW, error.text, next_words="recover")
+        return needs_review(error.text)
     if isinstance(error, OSError) and error.errno in DISK_FULL:
-        return Stop(Exit.SETUP, "The disk is full.", FREE_SPACE)
+        return not_ready("The disk is full.", FREE_SPACE)
     if isinstance(error, OSError) and error.filename:
-        return Stop(Exit.SETUP, f"{error.filename}: {error.strerror}.", "Fix that path or its permissions.")
+        return not_ready(f"{error.filename}: {error.strerror}.", "Fix that path or its permissions.")
     fix = "This is a fault in Tabilet; please report it" + (f", with the log {path}" if path else ".")
     return Stop(Exit.INTERNAL, f"Internal error: {without_secrets(repr(error))}.", fix)

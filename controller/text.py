@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable, Sequence
 
+from ..receipts.outputs import Outputs
+
 # Controls, bidirectional marks, invisible characters that can hide or reorder text, and lone surrogates.
 _UNSEEN = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ufeff\ud800-\udfff"
@@ -89,3 +91,14 @@ def indented(lines: Iterable[str]) -> str:
 
 def without_colours(text: str) -> str:
     return re.sub(r"\x1b\[[\d;]*m|\x1b\(B", "", text)
+
+
+def preview(outputs: Outputs, output: bytes | str, most: int) -> str:
+    """Text for a model: whole if it is short, else its head and tail and the ID of the saved whole."""
+    data = output.encode(errors="backslashreplace") if isinstance(output, str) else output
+    if is_binary(data) and len(data) > 200:
+        return f"[binary output, {len(data):,} bytes cut; output id: {outputs.keep(data)}]"
+    text = data.decode(errors="replace")
+    if len(text) <= most:
+        return text
+    return f"{clip(text, most)}\n[output id: {outputs.keep(data)} - page or search it with read_output]"

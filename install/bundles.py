@@ -7,8 +7,9 @@ import re
 import shlex
 from pathlib import Path
 
-from ..errors import Exit, Stop
+from ..errors import not_ready
 from ..receipts.state import write_private
+from ..sandbox.files import write_files
 
 # Resolved, because an editable install shows the package through links.
 SKILLS = Path(__file__).resolve().with_name("skills")
@@ -47,9 +48,7 @@ def _require_match(root: Path, found: dict[str, str], fix: str) -> None:
         elif found.get(path) != expected.get(path):
             faults.append(f"{path} is {'missing' if path not in found else 'changed' if path in expected else 'extra'}")
     if faults or (root == SKILLS and root.is_symlink()):
-        raise Stop(
-            Exit.SETUP, f"The skills in {root} do not match their manifest: {'; '.join(faults[:8]) or 'a link'}.", fix
-        )
+        raise not_ready(f"The skills in {root} do not match their manifest: {'; '.join(faults[:8]) or 'a link'}.", fix)
 
 
 def verify_bundles() -> dict[str, str]:
@@ -94,13 +93,11 @@ def install_bundles(folder: Path) -> list[str]:
     in_the_way = [path for path in present if any(f"{name}/".startswith(f"{path}/") for name in wanted)]
     if foreign := [path for path in in_the_way if present[path] not in (wanted.get(path), written.get(path))]:
         cause = f"{folder / foreign[0]} is not as Tabilet wrote it, so nothing was installed."
-        raise Stop(Exit.SETUP, cause, "Move it away, or choose another folder with `--to`.")
+        raise not_ready(cause, "Move it away, or choose another folder with `--to`.")
     for path in written.keys() - wanted.keys():
         if present.get(path) == written[path]:
             (folder / path).unlink()
-    for path in wanted:
-        (folder / path).parent.mkdir(parents=True, exist_ok=True)
-        (folder / path).write_bytes((SKILLS / path).read_bytes())
+    write_files(folder, {path: (SKILLS / path).read_bytes() for path in wanted})
     write_private(folder / WRITTEN, json.dumps(wanted, indent=1).encode())
     return sorted(_skill_names())
 

@@ -7,44 +7,37 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..errors import Exit, Stop
-from ..receipts.settings import Saved, load_settings
+from ..errors import Stop, not_ready
+from ..images.environments import as_granted, saved_shares
+from ..images.recipe import MANIFESTS_LABEL, OUTDATED, is_outdated
+from ..images.stacks.committed import last_commit
+from ..receipts.settings import load_settings
 from ..receipts.state import make_private, state_folder
-from ..sandbox.disk import FLOOR_BYTES
-from ..sandbox.engine import Engine, Image
-from ..sandbox.git import git_version
-from ..sandbox.pool import empty_pool
-from ..sandbox.probe import probe_fresh_writes, probe_sandbox
-from ..sandbox.repository import Repository
+from ..sandbox.containers.container import FLOOR_BYTES
+from ..sandbox.containers.engine import Engine, Image
+from ..sandbox.containers.probe import without_a_project
+from ..sandbox.containers.sandbox import Sandbox
+from ..sandbox.git.gateway import git_version
+from ..sandbox.git.pinned import pinned_content
+from ..sandbox.git.repository import Repository
 from .bundles import verify_bundles
-from .recipe import MANIFESTS_LABEL, OUTDATED, is_outdated
-from .sandboxes import as_granted, pinned_content
-from .stacks.committed import Committed
 
 
 @dataclass(frozen=True)
-class Finding:
+class Diagnosis:
     name: str
     ok: bool
     detail: str
     fix: str = ""
 
 
-def _examined(name: str, check: Callable[[], str]) -> Finding:
+def _examined(name: str, check: Callable[[], str]) -> Diagnosis:
     try:
-        return Finding(name, True, check())
+        return Diagnosis(name, True, check())
     except Stop as stop:
-        return Finding(name, False, stop.cause, stop.fix)
+        return Diagnosis(name, False, stop.cause, stop.fix)
     except OSError as error:
-        return Finding(name, False, f"{error.filename}: {error.strerror}.", "Fix that path, or set XDG_STATE_HOME.")
-
-
-def saved_shares(repository: Repository, saved: Saved) -> list[str]:
-    try:
-        return repository.check_shares(saved.shares)
-    except Stop as stop:
-        stop.fix = "That share is in the saved settings. Restore the folder, or run `tabilet setup --fresh`."
-        raise
+        return Diagnosis(name, False, f"{error.filename}: {error.strerror}.", "Fix that path, or set XDG_STATE_HOME.")
 
 
 def _repository(project: Path) -> str:
@@ -62,9 +55,9 @@ def _state() -> str:
     with tempfile.TemporaryFile(dir=folder):
         free = shutil.disk_usage(folder).free
     if folder.stat().st_mode & 0o077:
-        raise Stop(Exit.SETUP, f"Other users can look into {folder}.", f"Run `chmod 700 {folder}`.")
+        raise not_ready(f"Other users can look into {folder}.", f"Run `chmod 700 {folder}`.")
     if free < FLOOR_BYTES:
-        raise Stop(Exit.SETUP, f"Only {free >> 20} MiB are free in {folder}.", "Free some space; `tabilet gc` helps.")
+        raise not_ready(f"Only {free >> 20} MiB are free in {folder}.", "Free some space; `tabilet gc` helps.")
     return f"{folder}, {free >> 30} GiB free"
 
 
@@ -74,39 +67,38 @@ class _Containers(ExitStack):
     _engine: Engine | None = None
     _image: Image | None = None
 
-    def engine(self, socket: str | None) -> str:
-        self._engine = self.enter_context(Engine(socket))
+    def engine(self, connect: Callable[[], Engine]) -> str:
+        self._engine = self.enter_context(connect())
         return f"version {self._engine.version} at {self._engine.socket}"
 
     def image(self, name: str | None, project: Path) -> str:
         if not (name := name or load_settings(project).image):
-            raise Stop(Exit.SETUP, "No image is chosen.", "Run `tabilet setup`, or pass `--image IMAGE`.")
+            raise not_ready("No image is chosen.", "Run `tabilet setup`, or pass `--image IMAGE`.")
         if not self._engine:
-            raise Stop(Exit.SETUP, "Not checked.", "Fix the engine first.")
+            raise not_ready("Not checked.", "Fix the engine first.")
         self._image = self._engine.image(name)
         as_granted(self._engine, load_settings(project).sandbox)
-        git = Repository(project).git if MANIFESTS_LABEL in self._image.labels else None
-        if git and is_outdated(self._image, Committed(git, git.resolve("HEAD"))):
-            raise Stop(Exit.SETUP, OUTDATED, "Run `tabilet image build`.")
+        if MANIFESTS_LABEL in self._image.labels and is_outdated(self._image, last_commit(Repository(project))):
+            raise not_ready(OUTDATED, "Run `tabilet image build`.")
         return f"{name} is {self._image.id[:19]}"
 
     def sandbox(self) -> str:
         if not (self._engine and self._image):
-            raise Stop(Exit.SETUP, "Not checked.", "Fix the engine and the image first.")
-        with empty_pool(self._engine, self._image, make_private(state_folder())) as pool:
-            probe_sandbox(pool)
-            if self._engine.is_virtual:
-                probe_fresh_writes(pool)
+            raise not_ready("Not checked.", "Fix the engine and the image first.")
+        with without_a_project(Sandbox(self._engine, self._image), make_private(state_folder())) as containers:
+            self._engine.probe(containers)
         return "a real container ran, with your ownership and its limits"
 
 
-def examine(project: Path, image: str | None, socket: str | None, provider: Callable[[], str]) -> list[Finding]:
+def examine(
+    project: Path, image: str | None, connect: Callable[[], Engine], provider: Callable[[], str]
+) -> list[Diagnosis]:
     with _Containers() as containers:
         checks: dict[str, Callable[[], str]] = {
             "git": lambda: f"version {git_version()}",
             "repository": lambda: _repository(project),
             "state folder": _state,
-            "engine": lambda: containers.engine(socket),
+            "engine": lambda: containers.engine(connect),
             "image": lambda: containers.image(image, project),
             "sandbox": containers.sandbox,
             "bundles": lambda: f"{len(verify_bundles())} files match their manifest",

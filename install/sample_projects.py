@@ -5,10 +5,11 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from ..sandbox.engine import Engine
-from ..sandbox.git import Git
-from .image_build import pull
-from .stacks.python import DEFAULT_BASE
+from ..images.build import pull
+from ..images.stacks.python import DEFAULT_BASE
+from ..sandbox.containers.engine import Engine
+from ..sandbox.files import write_files
+from ..sandbox.git.gateway import Git
 
 BASE_IMAGE = "tabilet-base:1"
 
@@ -18,9 +19,7 @@ def load_sample(name: str) -> dict[str, Any]:
 
 
 def create_project(root: Path, files: Mapping[str, str]) -> Path:
-    for path, text in files.items():
-        (root / path).parent.mkdir(parents=True, exist_ok=True)
-        (root / path).write_text(text, encoding="utf-8")
+    write_files(root, {path: text.encode() for path, text in files.items()})
     git = Git(root, None)
     git.run("init", "-q", "--template=", "-b", "main")
     git.run("config", "user.name", "Tabilet sample")
@@ -30,10 +29,9 @@ def create_project(root: Path, files: Mapping[str, str]) -> Path:
     return root
 
 
-def sample_image(chosen: str | None, engine_socket: str | None, say: Callable[[str], None], *, may_pull: bool) -> str:
+def sample_image(chosen: str | None, engine: Engine, say: Callable[[str], None], *, may_pull: bool) -> str:
     """An image with Python: the chosen one, a local one, or a pulled one."""
-    engine, python = Engine(engine_socket), DEFAULT_BASE
-    candidates = [chosen] if chosen else [BASE_IMAGE, python]
+    candidates = [chosen] if chosen else [BASE_IMAGE, DEFAULT_BASE]
     if local := next((name for name in candidates if engine.find_image(name)), None):
         return local
     if may_pull:

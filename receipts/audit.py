@@ -85,9 +85,8 @@ def switch(project: Path, *, enabled: bool) -> None:
 class Audit:
     """A listener. Its first failure is reported through `warn`, and ends its recording."""
 
-    def __init__(self, receipt: Receipt, warn: Callable[[str], None]) -> None:
+    def __init__(self, receipt: Callable[[], Receipt], warn: Callable[[str], None]) -> None:
         self._receipt = receipt
-        self._project = Path(receipt.project)
         self._warn = warn
         self._enabled: bool | None = None
 
@@ -95,7 +94,7 @@ class Audit:
         if self._enabled is False or type(event) not in KINDS:
             return
         try:
-            self._enabled = self._enabled or is_enabled(self._project)
+            self._enabled = self._enabled or is_enabled(Path(self._receipt().project))
             if self._enabled:
                 self._write(event)
         except AuditGap as gap:
@@ -103,10 +102,10 @@ class Audit:
             self._warn(f"Audit gap: {gap}.")
 
     def _write(self, event: Event) -> None:
-        receipt, plan = self._receipt, self._receipt.plan
+        receipt, plan = self._receipt(), self._receipt().plan
         run = (receipt.id, plan.proposal.title, receipt.digest, plan.branch, plan.base, receipt.approved_at.isoformat())
         detail = event.model_dump_json(exclude={"native", "calls", "text"} if isinstance(event, Replied) else None)
-        with _database(self._project) as database:
+        with _database(Path(receipt.project)) as database:
             database.execute("INSERT OR REPLACE INTO runs VALUES (?, ?, ?, ?, ?, ?, ?)", (*run, receipt.state))
             database.execute(
                 "INSERT INTO events (run_id, at, kind, detail) VALUES (?, ?, ?, ?)",

@@ -5,12 +5,10 @@ from typing import Literal
 
 from pydantic import Field
 
-from ..errors import Exit, Stop
-from .formats import load_stored
-from .plan import Check, digest_of
-from .plan_file import PlanFile
-from .record import Stored
+from ..errors import stale
+from .plan import Check, PlanFile, digest_of
 from .state import project_folder, write_private
+from .stored import Stored, Versioned
 
 
 class Arm(Stored):
@@ -20,7 +18,7 @@ class Arm(Stored):
     gave_up: str = ""
 
 
-class Comparison(Stored):
+class Comparison(Versioned):
     format: Literal["tabilet.comparison/1"] = Field("tabilet.comparison/1", alias="schema")
     id: str
     approved: PlanFile
@@ -43,6 +41,6 @@ def save_comparison(project: Path, comparison: Comparison) -> None:
 
 
 def load_comparison(project: Path) -> Comparison:
-    if found := load_stored(comparison_path(project), Comparison, "comparison", [], "Start another comparison."):
+    if found := Comparison.load(comparison_path(project), "Start another comparison."):
         return found
-    raise Stop(Exit.STALE, "This project has no comparison.", "Start one with `tabilet compare --arm …`.")
+    raise stale("This project has no comparison.", "Start one with `tabilet compare --arm …`.")

@@ -29,6 +29,10 @@ def without_secrets(text: str) -> str:
     for secret in sorted(named | _secrets, key=len, reverse=True):
         if len(secret.strip()) >= SHORTEST_SECRET:
             text = text.replace(secret.strip(), "[hidden]")
+    return without_credentials(text)
+
+
+def without_credentials(text: str) -> str:
     return re.sub(r"(?<=://)[^/@\s]*@", "", text)
 
 

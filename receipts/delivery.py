@@ -6,12 +6,11 @@ from typing import Literal
 
 from pydantic import Field
 
-from .formats import load_stored
-from .record import Stored
 from .state import state_folder, write_private
+from .stored import Versioned
 
 
-class Delivery(Stored):
+class Delivery(Versioned):
     format: Literal["tabilet.delivery/1"] = Field("tabilet.delivery/1", alias="schema")
     receipt: str
     remote: str
@@ -39,19 +38,15 @@ def _path(receipt_id: str) -> Path:
     return state_folder() / "deliveries" / f"{receipt_id}.json"
 
 
-def _load(path: Path) -> Delivery | None:
-    return load_stored(path, Delivery, "delivery", [], "Move it away.")
-
-
 def load_delivery(receipt_id: str) -> Delivery | None:
-    return _load(_path(receipt_id))
+    return Delivery.load(_path(receipt_id), "Move it away.")
 
 
 def all_deliveries(*, superseded: bool = False) -> list[Delivery]:
     """Each horizon's latest, and if asked, those that went to other places before it."""
     folder = _path("").parent
     paths = [*sorted(folder.glob("earlier/*.json") if superseded else ()), *sorted(folder.glob("*.json"))]
-    return [one for path in paths if (one := _load(path))]
+    return [one for path in paths if (one := Delivery.load(path, "Move it away."))]
 
 
 def save_delivery(delivery: Delivery) -> None:

@@ -7,10 +7,9 @@ from typing import Annotated, ClassVar, Literal
 from pydantic import Field
 
 from .evidence import CheckRun
-from .ids import Role
-from .plan import Limits
+from .plan import Limits, Role
 from .receipt import Commit, Review, State
-from .record import Stored, Text
+from .stored import Stored, Text
 from .usage import Tokens, Usage
 
 
@@ -189,19 +188,20 @@ Event = Annotated[
 Listener = Callable[[Event], None]
 
 
-def count(usage: Usage, event: Event) -> None:
-    usage.events += 1
+def counted(usage: Usage, event: Event) -> Usage:
+    after: dict[str, object] = {"events": usage.events + 1}
     if isinstance(event, Requested):
-        usage.provider_attempts += 1
-        usage.reserved_tokens += event.reserved_tokens
-        usage.reserved_usd += event.reserved_usd
-        if event.role and event.model not in usage.models.setdefault(event.role, []):
-            usage.models[event.role].append(event.model)
+        after["provider_attempts"] = usage.provider_attempts + 1
+        after["reserved_tokens"] = usage.reserved_tokens + event.reserved_tokens
+        after["reserved_usd"] = usage.reserved_usd + event.reserved_usd
+        if event.role and event.model not in (models := usage.models.get(event.role, ())):
+            after["models"] = {**usage.models, event.role: [*models, event.model]}
     elif isinstance(event, _Answer):
-        usage.tokens.add(event.tokens)
-        usage.cost_usd += event.cost_usd
-        usage.unpriced += event.unpriced
-        usage.reserved_tokens -= event.released_tokens
-        usage.reserved_usd -= event.released_usd
+        after["tokens"] = usage.tokens + event.tokens
+        after["cost_usd"] = usage.cost_usd + event.cost_usd
+        after["unpriced"] = usage.unpriced + event.unpriced
+        after["reserved_tokens"] = usage.reserved_tokens - event.released_tokens
+        after["reserved_usd"] = usage.reserved_usd - event.released_usd
         if isinstance(event, Replied):
-            usage.turns[event.key] = usage.turns.get(event.key, 0) + 1
+            after["turns"] = {**usage.turns, event.key: usage.turns.get(event.key, 0) + 1}
+    return usage.model_copy(update=after)

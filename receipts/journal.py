@@ -5,15 +5,17 @@ import itertools
 import json
 import os
 import threading
+import time
+import uuid
 from collections.abc import Sequence
 from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
-from ..errors import Exit, Stop
-from .events import Event, Listener, count
-from .formats import NewerFormat, format_number
-from .state import horizon_folder, make_private, sync_folder
+from ..errors import bad_usage
+from .events import Event, Listener, counted
+from .state import horizon_folder, make_private, sync_folder, write_private
+from .stored import NewerFormat, Unreadable, format_number
 from .usage import Usage
 
 # Format 2 only added fields and values, so the events of format 1 are read as they are.
@@ -49,28 +51,25 @@ def read_journal(path: Path) -> tuple[list[Event], int]:
                 if size:
                     events.append(_read_line(line))
                 else:
-                    format_number(json.loads(line), "journal", FORMAT)
+                    format_number(json.loads(line), "tabilet.journal", FORMAT)
                 size += len(line)
     except NewerFormat as newer:
-        raise Stop(Exit.USAGE, f"{path} was left alone: {newer}.", "Upgrade Tabilet.") from None
-    except (FileNotFoundError, ValueError):
+        raise bad_usage(f"{path} was left alone: {newer}.", "Upgrade Tabilet.") from None
+    except (FileNotFoundError, ValueError, Unreadable):
         pass
     return events, size
 
 
-def catch_up(usage: Usage, events: Sequence[Event]) -> None:
-    """Add what the journal recorded after the receipt was last saved."""
-    for event in events[usage.events :]:
-        count(usage, event)
-    usage.events = len(events)
+def caught_up(usage: Usage, events: Sequence[Event]) -> Usage:
+    """With what the journal recorded after the receipt was last saved."""
+    return functools.reduce(counted, events[usage.events :], usage).model_copy(update={"events": len(events)})
 
 
 class Journal:
-    """Records events, counts them into `usage`, and tells the listeners."""
+    """Records events, keeps `usage` up to date, and tells the listeners."""
 
     def __init__(self, path: Path, usage: Usage, listeners: Sequence[Listener] = ()) -> None:
         self.path = path
-        self.usage = usage
         self.listeners = list(listeners)
         self.events, self._size = read_journal(path)
         self.lock = threading.RLock()
@@ -90,7 +89,7 @@ class Journal:
             sync_folder(path.parent)
         elif os.pread(self._descriptor, len(HEADER), 0) == HEADER.replace(b"/2", b"/1"):
             os.pwrite(self._descriptor, HEADER, 0)  # so that an older version leaves the new events alone
-        catch_up(usage, self.events)
+        self.usage = caught_up(usage, self.events)
 
     def _append(self, line: bytes) -> None:
         # Written at the last good offset, so that half a line left by a full disk is overwritten.
@@ -103,11 +102,15 @@ class Journal:
         with self.lock:
             self._append(event.model_dump_json().encode() + b"\n")
             self.events.append(event)
-            count(self.usage, event)
+            self.usage = counted(self.usage, event)
             if event.before_effect:
                 self.sync()
             for listener in self.listeners:
                 listener(event)
+
+    def add_sleep(self, seconds: float) -> None:
+        with self.lock:
+            self.usage = self.usage.model_copy(update={"slept_seconds": self.usage.slept_seconds + seconds})
 
     def sync(self) -> None:
         os.fsync(self._descriptor)
@@ -118,3 +121,13 @@ class Journal:
             if self._descriptor >= 0:
                 os.close(self._descriptor)
             self._descriptor = -1
+
+
+def post_message(receipt_id: str, text: str) -> None:
+    """Anyone may add one at any time. Only the lock's holder moves them to the journal."""
+    name = f"{time.time_ns()}-{uuid.uuid4().hex[:8]}.txt"
+    write_private(horizon_folder(receipt_id) / "inbox" / name, text.encode(errors="replace"))
+
+
+def waiting_messages(horizon: Path) -> list[Path]:
+    return sorted((horizon / "inbox").glob("*.txt"))

@@ -1,51 +1,48 @@
 """Counts of failures that were corrected, kept privately for each project."""
 
-import json
+import contextlib
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Literal
 
-from pydantic import TypeAdapter
+from pydantic import Field
 
-from .formats import NewerFormat, migrated
-from .record import Stored
 from .state import project_folder, write_private
+from .stored import NewerFormat, Stored, Text, Unreadable, Versioned
 
 MOST_KEPT = 100
 
 
 class Lesson(Stored):
     kind: str
-    reason: str
+    reason: Text
     count: int
 
 
-class Lessons:
-    def __init__(self, project: Path) -> None:
-        self._path = project_folder(project) / "lessons.json"
+class _Kept(Versioned):
+    format: Literal["tabilet.lessons/1"] = Field("tabilet.lessons/1", alias="schema")
+    lessons: list[Lesson]
 
-    def _read(self) -> list[Lesson]:
-        try:
-            stored = migrated(json.loads(self._path.read_bytes()), "lessons", [])
-            return TypeAdapter(list[Lesson]).validate_python(stored["lessons"])
-        except (OSError, ValueError, KeyError):  # they are hints, never worth a stop
-            return []
 
-    def most_frequent(self) -> list[Lesson]:
-        try:
-            return self._read()
-        except NewerFormat:
-            return []
+def lessons_path(project: Path) -> Path:
+    return project_folder(project) / "lessons.json"
 
-    def add(self, corrected: Iterable[tuple[str, str]]) -> None:
-        if not (counts := Counter(corrected)):
+
+def read_lessons(project: Path) -> list[Lesson]:
+    """The most frequent first. They are hints, never worth a stop."""
+    with contextlib.suppress(Unreadable):
+        return _Kept.read(lessons_path(project)).lessons
+    return []
+
+
+def add_lessons(project: Path, corrected: Iterable[tuple[str, str]]) -> None:
+    if not (counts := Counter(corrected)):
+        return
+    try:
+        counts.update({(one.kind, one.reason): one.count for one in _Kept.read(lessons_path(project)).lessons})
+    except Unreadable as why:
+        if isinstance(why, NewerFormat):
             return
-        try:
-            counts.update({(lesson.kind, lesson.reason): lesson.count for lesson in self._read()})
-        except NewerFormat:
-            return
-        lessons = [{"kind": kind, "reason": why, "count": n} for (kind, why), n in counts.most_common(MOST_KEPT)]
-        write_private(self._path, json.dumps({"schema": "tabilet.lessons/1", "lessons": lessons}).encode())
-
-    def clear(self) -> None:
-        self._path.unlink(missing_ok=True)
+    lessons = [Lesson(kind=kind, reason=reason, count=n) for (kind, reason), n in counts.most_common(MOST_KEPT)]
+    write_private(lessons_path(project), _Kept(lessons=lessons).model_dump_json().encode())

@@ -22,17 +22,11 @@ def launcher_lock(project: Path) -> Iterator[None]:
         make_private(path.parent)
         lock.acquire()
     except Timeout as error:
-        raise Stop(
-            Exit.LOCKED,
-            f"Another launcher is working on {project}.",
-            "Wait for it, or stop it; `tabilet status` shows what it is doing.",
-        ) from error
+        fix = "Wait for it, or stop it; `tabilet status` shows what it is doing."
+        raise Stop(Exit.LOCKED, f"Another launcher is working on {project}.", fix) from error
     except OSError as error:
-        raise Stop(
-            Exit.NO_LOCK,
-            f"The launcher lock {path} cannot be made: {error.strerror}.",
-            "Make that folder writable, or set XDG_STATE_HOME to one that is.",
-        ) from error
+        fix = "Make that folder writable, or set XDG_STATE_HOME to one that is."
+        raise Stop(Exit.NO_LOCK, f"The launcher lock {path} cannot be made: {error.strerror}.", fix) from error
     try:
         start_log()
         logging.getLogger(__name__).debug("working on %s, as user %d", project, os.getuid())

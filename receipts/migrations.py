@@ -2,8 +2,8 @@
 
 import json
 
-from .formats import Document, Migration
 from .state import horizon_folder
+from .stored import Document, Migration
 
 
 def _journal_of(receipt: Document) -> list[Document]:

@@ -4,18 +4,55 @@ import hashlib
 import json
 import re
 from collections.abc import Iterator
-from typing import Annotated, Literal
+from functools import cached_property
+from typing import Annotated, Literal, Self
 
-from pydantic import Field, ValidationError, field_validator
+from pydantic import ConfigDict, Field, ValidationError, field_validator
 
-from .formats import Document, NewerFormat
-from .ids import RowId
-from .record import Record, Text
+from .stored import Document, NewerFormat, Record, Text, Versioned
+from .usage import Usage
 
+Role = Literal["plan", "row", "review", "fix", "consolidate"]
 Operation = Literal["init", "propose", "reconcile", "next", "do"]
 Name = Annotated[str, Field(min_length=1, max_length=2000, pattern=r"^[^\x00]*$")]
 Word = Annotated[str, Field(max_length=20_000, pattern=r"^[^\x00]*$")]
 Count = Annotated[int, Field(gt=0, le=10**12)]
+
+
+class RowId(Record):
+    model_config = ConfigDict(frozen=True)
+    milestone: str
+    item: str
+
+    def __str__(self) -> str:
+        return f"{self.milestone}/{self.item}"
+
+    @property
+    def conversation(self) -> "ConversationId":
+        return ConversationId(role="row", milestone=self.milestone, item=self.item)
+
+
+class ConversationId(Record):
+    model_config = ConfigDict(frozen=True)
+    role: Role
+    milestone: str = ""
+    item: str = ""
+    iteration: int = 0
+    lens: str = ""
+
+    @property
+    def row(self) -> RowId | None:
+        return RowId(milestone=self.milestone, item=self.item) if self.role == "row" else None
+
+    @property
+    def key(self) -> str:
+        """As events and scripts name it: `plan`, `row M01/T1`, `review M01 2 correctness`."""
+        parts = (self.role, self.row or self.milestone, self.iteration, self.lens)
+        return " ".join(str(part) for part in parts if part)
+
+
+def uses_bank(operation: Operation) -> bool:
+    return operation != "do"
 
 
 class Limits(Record):
@@ -42,14 +79,15 @@ class Check(Record):
     argv: list[Word] = Field(min_length=1)
     provided_by: str | None = None
     # A glob of the JUnit XML that it writes.
-    report: str = ""
-    cwd: str = ""
+    report: Word = ""
+    cwd: Word = ""
     seconds: Count | None = None
 
 
 class Dependency(Record):
     """A package in a registry. Neither part can name a path, an address or an option."""
 
+    model_config = ConfigDict(frozen=True)
     name: str = Field(max_length=214, pattern=r"^@?\w[\w.-]*(/[\w.~-]+)*(\[[\w,-]+\])?$")
     version: str = Field("", max_length=100, pattern=r"^([<>=!~^]* ?v?\d[\w.*+-]*(, ?| )?)*$")
     dev: bool = False
@@ -109,7 +147,7 @@ class PlannedRow(Record):
     commit: Name
     tests: list[Name] = []
     # Where the bank lacks the row, the host writes it from this.
-    task: str = ""
+    task: Word = ""
 
     @property
     def scope(self) -> list[str]:
@@ -122,8 +160,8 @@ class PlannedMilestone(Record):
     manual_evidence: list[Name] = []
     retire: bool = False
     fix_paths: list[Name] = []
-    title: str = ""
-    acceptance: str = ""
+    title: Word = ""
+    acceptance: Word = ""
     depends_on: list[Name] = []
 
     @property
@@ -225,9 +263,12 @@ class Plan(Record):
     # As `Name <address>`. Where it is empty, Git is asked at each commit.
     author: Text = ""
 
-    @property
-    def keeps_bank_private(self) -> bool:
-        return self.operation == "do"
+    def name_of(self, row: RowId) -> str:
+        """As the user sees it. Without a bank, the one milestone is not worth naming."""
+        return str(row) if uses_bank(self.operation) else row.item
+
+    def of_milestone(self, milestone: str) -> str:
+        return f" of {milestone}" if uses_bank(self.operation) else ""
 
     def document(self) -> Document:
         return self.model_dump(mode="json")
@@ -245,3 +286,39 @@ def read_plan(document: Document) -> Plan:
         if all(fault["type"] in ("extra_forbidden", "literal_error") for fault in error.errors()):
             raise NewerFormat(f"its plan has {'.'.join(map(str, error.errors()[0]['loc']))}") from None
         raise
+
+
+def text_digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+class PlanFile(Versioned):
+    """A plan on its way from `plan` to `run`."""
+
+    # Format 2 only added terms, each with a default.
+    MIGRATIONS = (dict,)
+    format: Literal["tabilet.plan/2"] = Field("tabilet.plan/2", alias="schema")
+    digest: str
+    document: Document = Field(alias="plan")
+    # The text of each pinned document, by its SHA-256.
+    texts: dict[str, str] = {}
+    # What planning spent, which counts toward the caps.
+    planning: Usage = Usage()
+
+    @classmethod
+    def of(cls, plan: Plan, texts: dict[str, str], planning: Usage | None = None) -> Self:
+        document = plan.document()
+        spent = (planning or Usage()).spending()
+        return cls(digest=digest_of(document), document=document, texts=texts, planning=spent)
+
+    @cached_property
+    def plan(self) -> Plan:
+        return read_plan(self.document)
+
+    def checked(self) -> Self:
+        _ = self.plan
+        return self
+
+    def is_intact(self) -> bool:
+        texts_hold = all(text_digest(self.texts.get(one.sha256, "")) == one.sha256 for one in self.plan.documents)
+        return texts_hold and digest_of(self.document) == self.digest

@@ -1,22 +1,23 @@
 """The receipt: what was approved, what has been done, and where a horizon stopped."""
 
 import shlex
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from functools import cached_property
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import AwareDatetime, Field
 
 from .evidence import CheckRun, TestEvidence
-from .formats import Document
-from .ids import ConversationId, RowId
-from .plan import Dependency, Plan, digest_of, read_plan
-from .record import Stored, Text
+from .migrations import RECEIPT_MIGRATIONS
+from .plan import ConversationId, Dependency, Plan, RowId, digest_of, read_plan
+from .stored import Document, Frozen, Text, Unreadable, Versioned
 from .usage import Usage
 
 State = Literal["approved", "running", "paused", "needs_review", "completed", "abandoned"]
 WaitsFor = Literal["", "baseline", "evidence", "actions", "blocked"]
 CommitKind = Literal["plan", "dependencies", "row", "blocked", "gate", "fix", "close"]
+EvidenceKind = Literal["manual", "waiver", "external_action"]
 Severity = Literal["P0", "P1", "P2", "P3"]
 
 
@@ -24,7 +25,7 @@ def now() -> datetime:
     return datetime.now(UTC)
 
 
-class Finding(Stored):
+class Finding(Frozen):
     severity: Severity
     finding: Text
     file: Text | None = None
@@ -40,8 +41,8 @@ class Finding(Stored):
         return self.severity != "P3"
 
 
-class Commit(Stored):
-    """One step of progress. Its `id` is empty where it changed only a private bank, and so made no Git commit."""
+class Commit(Frozen):
+    """One step of progress. Its `id` is empty where no file changed, so that Git got no commit."""
 
     kind: CommitKind
     id: str = ""
@@ -50,19 +51,19 @@ class Commit(Stored):
     # The tree without the host's own edits; empty where the commit holds nothing else.
     work_tree: str = ""
     message: Text = ""
-    paths: list[Text] = []
+    paths: Sequence[Text] = []
     milestone: str = ""
     item: str = ""
     conversation: str = ""
     opens_review: int | None = None
-    checks: list[CheckRun] = []
+    checks: Sequence[CheckRun] = []
     # None where no check gave a test report.
     tests: TestEvidence | None = None
-    external_actions: list[Text] = []
+    external_actions: Sequence[Text] = []
     # Files within the scope that Git ignores, and that are therefore in no commit.
-    left_out: list[Text] = []
+    left_out: Sequence[Text] = []
     # The packages that it adds, and the image that holds them.
-    dependencies: list[Dependency] = []
+    dependencies: Sequence[Dependency] = []
     image_id: str = ""
 
     @property
@@ -80,13 +81,13 @@ class Commit(Stored):
         return RowId(milestone=self.milestone, item=self.item) if self.item else None
 
 
-class Review(Stored):
+class Review(Frozen):
     milestone: str
     iteration: int
     head: str
     source: Literal["model", "check"]
-    findings: list[Finding]
-    checks: list[CheckRun] = []
+    findings: Sequence[Finding]
+    checks: Sequence[CheckRun] = []
     # The saved output that says how those checks failed.
     failure_id: str = ""
     repeated: bool = False
@@ -96,9 +97,9 @@ class Review(Stored):
         return [finding for finding in self.findings if finding.blocks]
 
 
-class HumanEvidence(Stored):
+class HumanEvidence(Frozen):
     source: Literal["human"] = "human"
-    kind: Literal["manual", "waiver", "external_action"]
+    kind: EvidenceKind
     milestone: str = ""
     subject: Text
     text: Text
@@ -106,13 +107,13 @@ class HumanEvidence(Stored):
     at: AwareDatetime = Field(default_factory=now)
 
 
-class Amendment(Stored):
+class Amendment(Frozen):
     change: Text
     digest: str
     at: AwareDatetime = Field(default_factory=now)
 
 
-class Stopped(Stored):
+class Stopped(Frozen):
     exit: int
     reason: Text
     fix: Text = Field(alias="mend")
@@ -124,30 +125,29 @@ class Stopped(Stored):
     fingerprint: str = ""
 
 
-class CopyState(Stored):
-    """What the working copy holds. Only the ledger changes this."""
+class CopyState(Frozen):
+    """What the working copy holds."""
 
     state: Literal["clean", "working", "landing", "rebuilding"] = "clean"
     # Whose uncommitted work it is.
     owner: ConversationId | None = None
     # While landing or rebuilding, the tree of that work: the files on disk may be anything.
     holding: str = ""
-    # While landing, the private bank as it will be afterwards.
-    bank: dict[str, str] | None = None
 
 
-class MilestoneProgress(Stored):
+class MilestoneProgress(Frozen):
     review_iteration: int = 0
     closed: bool = False
 
 
-class BlockedRow(Stored):
+class BlockedRow(Frozen):
     row: RowId
     reason: Text
-    dependencies: list[Dependency] = []
+    dependencies: Sequence[Dependency] = []
 
 
-class Receipt(Stored):
+class Receipt(Frozen, Versioned):
+    MIGRATIONS = RECEIPT_MIGRATIONS
     format: Literal["tabilet.receipt/2"] = Field("tabilet.receipt/2", alias="schema")
     id: str = Field(pattern=r"^[0-9a-f-]{36}$")
     project: str
@@ -165,35 +165,39 @@ class Receipt(Stored):
     plan_committed: bool = False
     working_copy: CopyState = CopyState()
     landing: Commit | None = None
-    commits: list[Commit] = []
-    milestones: dict[str, MilestoneProgress] = {}
+    commits: Sequence[Commit] = []
+    milestones: Mapping[str, MilestoneProgress] = {}
     # For each check, the last commit on which it was accepted. Tests are compared with their outcomes there.
-    accepted_at: dict[str, str] = {}
+    accepted_at: Mapping[str, str] = {}
     # The commit on which every check has passed.
     verified_head: str | None = None
     head_tests: TestEvidence | None = None
-    # The bank of a horizon that keeps it out of the project. It lives here so that it changes with each commit at once.
-    bank: dict[str, str] = {}
-    blocked: list[BlockedRow] = []
-    retry_rows: list[RowId] = []
-    reviews: list[Review] = []
-    evidence: list[HumanEvidence] = []
-    amendments: list[Amendment] = []
-    recovery_refs: list[str] = []
-    added_dependencies: list[Dependency] = []
+    blocked: Sequence[BlockedRow] = []
+    retry_rows: Sequence[RowId] = []
+    reviews: Sequence[Review] = []
+    evidence: Sequence[HumanEvidence] = []
+    amendments: Sequence[Amendment] = []
+    recovery_refs: Sequence[str] = []
+    added_dependencies: Sequence[Dependency] = []
     # The approved image, extended with those.
     extended_image_id: str = ""
     # The commit by which `undo` reverted it.
     reverted_by: str = ""
     # The commits that were made, and checked, somewhere else.
-    imported: list[str] = []
+    imported: Sequence[str] = []
     # The horizon that `recover --replan` ends for this one.
     replaces: str = ""
     # Those of `commits` that the user has since dropped from the branch, or reverted.
-    withdrawn: list[str] = []
+    withdrawn: Sequence[str] = []
     # For an arm of a comparison: the ref that takes its commits, and what the others have spent of the shared caps.
     arm_ref: str = ""
     spent_elsewhere: Usage = Usage()
+
+    def checked(self) -> Self:
+        if self.digest != digest_of(self.approved):
+            raise Unreadable("its plan is not the one that was approved")
+        _ = self.plan
+        return self
 
     @cached_property
     def plan(self) -> Plan:
@@ -234,6 +238,12 @@ class Receipt(Stored):
     def last_review(self, milestone: str) -> Review | None:
         return next((review for review in reversed(self.reviews) if review.milestone == milestone), None)
 
+    def review_of(self, milestone: str) -> Review:
+        """The last one, for a step that only a review leads to."""
+        review = self.last_review(milestone)
+        assert review, "no review has run"
+        return review
+
     def waiver_of(self, review: Review) -> HumanEvidence | None:
         return self.given("waiver", str(review.iteration), review.milestone)
 
@@ -248,11 +258,3 @@ class Receipt(Stored):
 
     def actions_due(self) -> list[str]:
         return [action for action in self.external_actions if not self.given("external_action", action)]
-
-    def amend(self, plan: Plan, change: str) -> None:
-        """Take a changed plan that the user has confirmed."""
-        approved = plan.document()
-        if plan.image_id != self.plan.image_id:
-            self.extended_image_id = ""
-        vars(self).update(approved=approved, digest=digest_of(approved), plan=plan, verified_head=None)
-        self.amendments.append(Amendment(change=change, digest=self.digest))

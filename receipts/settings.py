@@ -5,13 +5,17 @@ from typing import Literal
 
 from pydantic import Field
 
-from .formats import Document, Migration, load_stored
 from .plan import Check, ReferenceServer, SandboxTerms
-from .record import Stored
 from .state import repository_folder, write_private
+from .stored import Document, Versioned
 
 
-class Saved(Stored):
+def _settings_2(saved: Document) -> Document:
+    return saved | {"checks": [{"name": name, "argv": argv} for name, argv in dict(saved.get("checks", {})).items()]}
+
+
+class Saved(Versioned):
+    MIGRATIONS = (_settings_2,)
     format: Literal["tabilet.settings/2"] = Field("tabilet.settings/2", alias="schema")
     image: str | None = None
     provider: str | None = None
@@ -32,20 +36,13 @@ class Saved(Stored):
         self.chosen_checks = list(dict.fromkeys([*self.chosen_checks, *(check.name for check in checks)]))
 
 
-def _settings_2(saved: Document) -> Document:
-    return saved | {"checks": [{"name": name, "argv": argv} for name, argv in dict(saved.get("checks", {})).items()]}
-
-
-MIGRATIONS: list[Migration] = [_settings_2]
-
-
 def settings_path(project: Path) -> Path:
     return repository_folder(project) / "settings.json"
 
 
 def load_settings(project: Path) -> Saved:
     fix = "Fix or delete that file, then run `tabilet setup`."
-    return load_stored(settings_path(project), Saved, "settings", MIGRATIONS, fix) or Saved()
+    return Saved.load(settings_path(project), fix) or Saved()
 
 
 def save_settings(project: Path, saved: Saved) -> None:

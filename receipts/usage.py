@@ -1,9 +1,11 @@
 """What a horizon has used of its limits."""
 
-from .record import Stored
+from collections.abc import Mapping, Sequence
+
+from .stored import Frozen
 
 
-class Tokens(Stored):
+class Tokens(Frozen):
     """None means that the provider did not report it. `input` includes `cached` and `cache_write`."""
 
     input: int | None = None
@@ -19,21 +21,20 @@ class Tokens(Stored):
     def reported(self) -> bool:
         return self.input is not None and self.output is not None
 
-    def add(self, more: "Tokens") -> None:
-        for name in Tokens.model_fields:
-            if (count := getattr(more, name)) is not None:
-                setattr(self, name, (getattr(self, name) or 0) + count)
+    def __add__(self, more: "Tokens") -> "Tokens":
+        counts = {name: getattr(more, name) for name in Tokens.model_fields if getattr(more, name) is not None}
+        return self.model_copy(update={name: (getattr(self, name) or 0) + count for name, count in counts.items()})
 
     def shown(self) -> dict[str, int | str]:
         counts = {name: getattr(self, name) for name in Tokens.model_fields}
         return {name: "unknown" if count is None else count for name, count in counts.items()}
 
 
-class Usage(Stored):
+class Usage(Frozen):
     provider_attempts: int = 0
     commits: int = 0
-    rows: list[str] = []
-    turns: dict[str, int] = {}
+    rows: Sequence[str] = []
+    turns: Mapping[str, int] = {}
     tokens: Tokens = Tokens()
     cost_usd: float = 0.0
     # Replies whose price or usage nobody knows, and which `cost_usd` therefore lacks.
@@ -45,7 +46,7 @@ class Usage(Stored):
     reserved_usd: float = 0.0
     events: int = 0
     # The models that each role has been asked with.
-    models: dict[str, list[str]] = {}
+    models: Mapping[str, Sequence[str]] = {}
 
     @property
     def shown_cost(self) -> float | str:

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..errors import Exit, Stop
-from .hazards import holds_at_least
+from ..errors import not_ready
+from .files import holds_at_least
 
 INSTALLED = "/opt/tabilet"
 INSTALLED_LABEL = "tabilet.installed"
@@ -31,11 +31,9 @@ class Installed:
     folder: Path
     mounted: Sequence[str]
     copied: Sequence[str]
-    # Where containers' writes to it are kept, until they are thrown away.
-    views: Path
 
     @classmethod
-    def load(cls, folder: Path, views: Path) -> "Installed":
+    def load(cls, folder: Path) -> "Installed":
         listed = json.loads((folder / "leftovers.json").read_bytes())
         # It may come from someone else's image, so nothing in it may lead out of the folder.
         for name in [
@@ -44,15 +42,10 @@ class Installed:
             *(f"tree/{name}/.." for name in listed["copied"]),
         ]:
             place = Path(os.path.normpath(folder / name))
-            if (
-                place.resolve() != place
-                or not place.is_relative_to(folder / name.partition("/")[0])
-                or ".git" in place.relative_to(folder).parts
-            ):
-                raise Stop(
-                    Exit.SETUP, "The image's list of installed files is not safe to use.", "Run `tabilet setup`."
-                )
-        return cls(folder, listed["mounted"], listed["copied"], views)
+            is_inside = place.resolve() == place and place.is_relative_to(folder / name.partition("/")[0])
+            if not is_inside or ".git" in place.relative_to(folder).parts:
+                raise not_ready("The image's list of installed files is not safe to use.", "Run `tabilet setup`.")
+        return cls(folder, listed["mounted"], listed["copied"])
 
     def layers(self, taken: Sequence[str]) -> dict[str, Path]:
         """The folders that containers get a writable view of, by their place. Shares and caches come first."""

@@ -10,12 +10,11 @@ import pytest
 from typer.main import get_command
 
 from support.project import BASE_IMAGE, TABILET
-from tabilet.controller.cli.app import app
-from tabilet.controller.cli.declared.root import SECTIONS
-from tabilet.controller.providers.settings import VARIABLES
-from tabilet.controller.tools.proposing import Propose
+from tabilet.controller.agent.providers.settings import VARIABLES
+from tabilet.controller.agent.tools.closing import Propose
+from tabilet.controller.cli.root import SECTIONS, command_line
 from tabilet.errors import Exit
-from tabilet.install.recipe import tag_for
+from tabilet.images.recipe import tag_for
 from tabilet.receipts.events import Event
 from tabilet.receipts.plan import Limits
 
@@ -32,7 +31,7 @@ def names_of(command, words="tabilet"):
 
 def test_the_reference_names_every_command_flag_variable_and_code():
     events = [kind.model_fields["event"].default for kind in get_args(get_args(Event)[0])]
-    wanted = {*names_of(get_command(app)), *VARIABLES.values(), *(f"| {code.value} |" for code in Exit)}
+    wanted = {*names_of(get_command(command_line())), *VARIABLES.values(), *(f"| {code.value} |" for code in Exit)}
     wanted |= {f"`{name}`" for name in (*Limits.model_fields, *events)}
     manual = "".join(PAGES.values())
     assert [name for name in wanted if name not in manual] == []
@@ -50,7 +49,7 @@ def test_links_lead_somewhere(page):
 
 
 def test_help_lists_every_command_once():
-    assert sorted(name for names in SECTIONS.values() for name in names) == sorted(get_command(app).commands)
+    assert sorted(name for names in SECTIONS.values() for name in names) == sorted(get_command(command_line()).commands)
 
 
 def test_the_sample_proposal_is_well_formed():

@@ -4,17 +4,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tabilet.controller.api.arms import parse_arm
-from tabilet.controller.cli.options import named_commands
+from tabilet.controller.agent.providers.settings import check_base
+from tabilet.controller.agent.providers.wire import reported_error
+from tabilet.controller.cli.flags import named_commands
 from tabilet.controller.delivery.description import in_template, inert
 from tabilet.controller.delivery.forges import item_at, place_of
-from tabilet.controller.delivery.users_git import without_credentials
 from tabilet.controller.evidence.red import scripts_of
+from tabilet.controller.lab.harness import parse_arm
 from tabilet.controller.limits import parse_limit
-from tabilet.controller.providers.failures import reported_error
-from tabilet.controller.providers.settings import check_base
 from tabilet.errors import Stop
-from tabilet.install.credentials import Credentials
+from tabilet.images.credentials import Credentials
+from tabilet.receipts.debug_log import without_credentials
 from tabilet.receipts.plan import Check
 
 PIECES = [

@@ -1,77 +1,49 @@
 """Tabilet from Python. Nothing here prints, exits or handles a signal, and any thread may call it.
 
-Each name is imported on first use, so that `status` does not load an engine's or a provider's client.
+The imports below are the list of its names. Each is carried out on first use, so that `status` does not load an
+engine's or a provider's client.
 """
 
+import ast
 import importlib
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ...errors import Exit, Stop
-from .options import Controls, LaunchOptions, PlanOptions
-
 if TYPE_CHECKING:
+    from ...errors import Exit, Stop
+    from ...images.recipe import BuildOptions, Recipe
+    from ..delivery.pushing import DeliveryOptions, Preview
     from ..horizon.amendments import Changes
-    from .comparing import compare, new_comparison
-    from .delivering import DeliveryOptions, ci, deliver, lift_hold, merge, plan_delivery
-    from .history import evaluate_history
-    from .moving import export_horizon, open_export
-    from .overview import status
-    from .planning import Planning, Proposed, plan
-    from .results import Outcome
-    from .running import load_plan, run
-    from .steering import plan_undo, tell, undo
-    from .stopped import StoppedHorizon, amend, extend_limit, recover, resume
+    from ..horizon.recovery import StopReport
+    from ..lab.compare import compare, new_comparison, planner_of, with_caps
+    from ..lab.evaluate import evaluate_history, evaluate_samples
+    from ..lab.harness import parse_arm
+    from ..operations.amend import Revision, amend, extend_limit, take_saved_image
+    from ..operations.deliver import CiResult, ci, deliver, lift_hold, merge, plan_delivery
+    from ..operations.doctor import doctor
+    from ..operations.gc import gc
+    from ..operations.image import build_image, needs_rebuild
+    from ..operations.move import export_horizon, open_export
+    from ..operations.options import Controls, LaunchOptions, PlanOptions
+    from ..operations.plan import Planning, Proposed, load_plan, plan, run
+    from ..operations.projects import find_receipt
+    from ..operations.recover import StoppedHorizon, Way, options_to_replan, recover, resume
+    from ..operations.references import add_reference, remove_reference
+    from ..operations.repair import can_repair, suggest_repair
+    from ..operations.run import Outcome
+    from ..operations.setup import CannotRun, SetupOptions, SetupPreview, chosen_provider, plan_setup, setup
+    from ..operations.status import status, waiting_everywhere
+    from ..operations.steer import plan_undo, tell, undo
+else:
+    _MODULES = {
+        alias.name: "." * node.level + node.module
+        for node in ast.walk(ast.parse(Path(__file__).read_bytes()))
+        if isinstance(node, ast.ImportFrom) and node.level
+        for alias in node.names
+    }
+    __all__ = list(_MODULES)
 
-__all__ = [
-    "Changes",
-    "Controls",
-    "DeliveryOptions",
-    "Exit",
-    "LaunchOptions",
-    "Outcome",
-    "PlanOptions",
-    "Planning",
-    "Proposed",
-    "Stop",
-    "StoppedHorizon",
-    "amend",
-    "ci",
-    "compare",
-    "deliver",
-    "evaluate_history",
-    "export_horizon",
-    "extend_limit",
-    "lift_hold",
-    "load_plan",
-    "merge",
-    "new_comparison",
-    "open_export",
-    "plan",
-    "plan_delivery",
-    "plan_undo",
-    "recover",
-    "resume",
-    "run",
-    "status",
-    "tell",
-    "undo",
-]
-_MODULES = {
-    "delivering": ("DeliveryOptions", "ci", "deliver", "lift_hold", "merge", "plan_delivery"),
-    "comparing": ("compare", "new_comparison"),
-    "history": ("evaluate_history",),
-    "moving": ("export_horizon", "open_export"),
-    "overview": ("status",),
-    "planning": ("Planning", "Proposed", "plan"),
-    "results": ("Outcome",),
-    "running": ("load_plan", "run"),
-    "steering": ("plan_undo", "tell", "undo"),
-    "stopped": ("Changes", "StoppedHorizon", "amend", "extend_limit", "recover", "resume"),
-}
-
-
-def __getattr__(name: str) -> object:
-    for module, names in _MODULES.items():
-        if name in names:
-            return getattr(importlib.import_module(f".{module}", __name__), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(importlib.import_module(_MODULES[name], __name__), name)

@@ -1,14 +1,19 @@
 """A whole memory bank: milestones in order of priority, their rows, history, and problems."""
 
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 
+from ...sandbox.git.gateway import Git
 from .index import ID, Entry, id_order, read_index
 from .markdown import prose, table_lines
 from .status_file import Problem, ReviewGate, Row, StatusFile, item_key
 
+# Files to write, or to delete where None.
+Files = Mapping[str, bytes | None]
 FOLDERS = ("tabilet/memory-bank", "memory-bank")
 HISTORY = "tabilet/docs/history"
 HISTORY_FOLDERS = (HISTORY, "docs/history", *(f"{folder}/history" for folder in FOLDERS))
@@ -111,7 +116,7 @@ class Bank:
         for milestone in self.milestones.values():
             self.problems += milestone.problems
 
-    def with_files(self, changes: Mapping[str, bytes | None]) -> "Bank":
+    def with_files(self, changes: Files) -> "Bank":
         """The bank with these files written, or deleted where None."""
         return Bank({path: data for path, data in {**self.files, **changes}.items() if data is not None})
 
@@ -159,9 +164,8 @@ class Bank:
             elif re.fullmatch(r"(amend|option)-.+\.md", name):
                 children.append(self._status_file(path))
             elif re.match(r"status[-_. ]", name, re.IGNORECASE):
-                self.problems.append(
-                    Problem(path, 1, "unread; rows belong in tables, in files named like status-M01.md")
-                )
+                advice = "unread; rows belong in tables, in files named like status-M01.md"
+                self.problems.append(Problem(path, 1, advice))
         for child in children:
             self._adopt(child, found)
         for milestone in found.values():
@@ -186,13 +190,11 @@ class Bank:
         milestone.problems = [problem for file in (milestone.file, *milestone.children) for problem in file.problems]
         for row in milestone.rows:
             if row.open and len(milestone.find(row.item)) > 1:
-                milestone.problems.append(
-                    Problem(row.file, row.line, f"the item {row.item!r} is used twice; rename one")
-                )
+                advice = f"the item {row.item!r} is used twice; rename one"
+                milestone.problems.append(Problem(row.file, row.line, advice))
         if milestone.id in self.retired:
-            milestone.problems.append(
-                Problem(milestone.file.path, 1, f"{milestone.id} is retired; IDs are never reused")
-            )
+            advice = f"{milestone.id} is retired; IDs are never reused"
+            milestone.problems.append(Problem(milestone.file.path, 1, advice))
 
     def _read_history(self) -> dict[str, str]:
         """Each retired ID with its outcome: `completed`, another word, or "" where the record does not say."""
@@ -232,3 +234,38 @@ class Bank:
         lower = path.lower()
         in_bank = lower.startswith(tuple(f"{folder}/" for folder in (FOLDERS[0], self.folder, HISTORY)))
         return (in_bank and path not in self.fact_files) or lower.startswith("tabilet/audit.sqlite3")
+
+
+def _may_belong(path: str) -> bool:
+    if path.startswith("docs/history/"):  # often the project's own
+        return bool(re.fullmatch(rf"docs/history/(index|(\w+-)?{ID})\.md", path))
+    return path.lower().endswith(".md")
+
+
+def read_commit(git: Git, commit: str) -> Bank:
+    entries = [entry for entry in git.entries(commit, *ROOTS) if _may_belong(entry.path)]
+    files: dict[str, bytes] = {entry.path: TOO_LARGE if entry.is_file else LINK for entry in entries}
+    return Bank(files | git.contents([entry for entry in entries if entry.is_file and entry.size <= FILE_BYTES]))
+
+
+def read_checkout(project: Path) -> Bank:
+    files: dict[str, bytes] = {}
+    for root in ROOTS[1:]:
+        for folder, _, names in os.walk(project / root):
+            for path in (Path(folder, name) for name in names):
+                if not _may_belong(name := path.relative_to(project).as_posix()):
+                    continue
+                if path.is_symlink():
+                    files[name] = LINK
+                elif path.is_file():
+                    files[name] = TOO_LARGE if path.stat().st_size > FILE_BYTES else path.read_bytes()
+    return Bank(files)
+
+
+def code_differs(git: Git, bank: Bank, old: str, new: str) -> bool:
+    """Whether two commits differ in more than the bank's bookkeeping."""
+    if old == new:
+        return False
+    if old and not git.has(old):
+        return True
+    return not all(bank.belongs_to_host(change.path) for change in git.changes(old, new))

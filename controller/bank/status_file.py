@@ -206,9 +206,8 @@ def _holds_no_rows(entry: TableLine) -> bool:
     finding = entry.column("finding", "findings")
     if {"severity", "disposition"} <= header or (finding is not None and (state is None or finding < state)):
         return True
-    explains = _ANY_MARKER.fullmatch(entry.cells[0].text) and (
-        state is None or any(_MEANINGS.match(cell.text) for cell in entry.cells[1:2])
-    )
+    gives_a_meaning = state is None or any(_MEANINGS.match(cell.text) for cell in entry.cells[1:2])
+    explains = _ANY_MARKER.fullmatch(entry.cells[0].text) and gives_a_meaning
     return bool(explains or header & {"symbol", "meaning", "legend"})
 
 

@@ -1,1 +1,4 @@
-"""The command line: flags and help only. Each command's work is imported when it runs, so that start-up is quick."""
+"""The command line. Each command reads its flags, calls `api`, and hands the result to a view.
+
+It imports its view only when it runs, and `api` loads each name on first use, so that `--help` is quick.
+"""

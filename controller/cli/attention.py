@@ -8,8 +8,8 @@ import subprocess
 import sys
 import threading
 
-from ...receipts import inbox
 from ...receipts.events import Event, StateChanged
+from ...receipts.journal import post_message
 from ..views.screen import Screen
 
 NOTIFY_SECONDS = 30
@@ -56,7 +56,7 @@ class TypedMessages:
                     if not (line := os.read(sys.stdin.fileno(), 1 << 14)):
                         return
                     if text := line.decode(errors="replace").strip():
-                        inbox.post(receipt_id, text)
+                        post_message(receipt_id, text)
                         self._screen.note("Noted: the model gets that before its next request.", "cyan")
 
     @staticmethod

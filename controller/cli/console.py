@@ -2,41 +2,55 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
-from ...errors import Exit, Stop
-from ...receipts.debug_log import start_log
-from ...receipts.events import Event
-from ..api.options import Controls, LaunchOptions
-from ..views.progress import Progress, json_event
+from ...errors import stale
+from .. import api
+from ..operations.options import Controls, LaunchOptions
 from ..views.screen import Screen
-from ..views.summary import show_summary
 from . import signals
-from .attention import TypedMessages, notify
 
 if TYPE_CHECKING:
-    from ..api.results import Outcome
+    from ...receipts.events import Event
+    from ...sandbox.containers.engine import Engine
+
+# What `main` was handed in the place of Docker's engine.
+ENGINE: "ContextVar[type[Engine] | None]" = ContextVar("engine", default=None)
+
+
+def unwatched() -> Controls:
+    """For a short call, which a signal ends at once."""
+    return Controls(engine=ENGINE.get())
 
 
 @contextmanager
-def controlled(screen: Screen) -> Iterator[Controls]:
+def controlled(screen: Screen, show: "Callable[[Event], None] | None" = None) -> Iterator[Controls]:
+    """Events go to `show`, or else to the progress lines. A signal ends the work at its next safe point."""
+    from ...receipts.debug_log import start_log
+    from ..views.progress import Progress, json_event
+    from .attention import TypedMessages
+
     start_log()
-    listeners: list[Callable[[Event], None]] = [Progress(screen)]
-    if screen.as_json:
+    listeners, typed = [show or Progress(screen)], TypedMessages(screen)
+    if screen.as_json and not show:
         listeners.append(lambda event: screen.emit(json_event(event)))
-    typed = TypedMessages(screen)
     if screen.interactive:
         listeners.append(typed)
     screen.while_reading = signals.waiting_for_input
     try:
         with signals.stopping_in_order():
-            yield Controls(listeners=listeners, cancel=signals.CANCEL)
+            yield Controls(listeners=listeners, cancel=signals.CANCEL, engine=ENGINE.get())
     finally:
         typed.close()
         screen.end_live()
 
 
-def conclude(screen: Screen, outcome: "Outcome", launch: LaunchOptions) -> None:
+def conclude(screen: Screen, outcome: "api.Outcome", launch: LaunchOptions) -> None:
+    from ..views.progress import json_event
+    from ..views.summary import show_summary
+    from .attention import notify
+
     show_summary(screen, outcome.receipt)
     notify(screen, json_event(outcome.event), launch.notify)
     if outcome.exit:
@@ -49,9 +63,7 @@ def decide(screen: Screen, digest: str, approve: str | None, choices: Sequence[s
         fix = f"Nothing was changed. To go on without a terminal, run the same command with `--approve {digest}`."
         return screen.choose(f"\nType {', '.join(choices[:-1])} or {choices[-1]}: ", choices, fix)
     if approve.strip() != digest:
-        raise Stop(
-            Exit.STALE, f"{approve} is not the digest of what is shown above.", f"Nothing was changed. It is {digest}."
-        )
+        raise stale(f"{approve} is not the digest of what is shown above.", f"Nothing was changed. It is {digest}.")
     return "confirm"
 
 

@@ -33,9 +33,7 @@ def observe(forge: Forge, delivery: Delivery) -> Observation:
     if not delivery.pull_request:
         return Observation(checks, {}, "none")
     required = forge.required_checks(delivery.target)
-    missing = [
-        name for name in required if not any(check.name == name or fnmatchcase(check.name, name) for check in checks)
-    ]
+    missing = [name for name in required if not any(one.name == name or fnmatchcase(one.name, name) for one in checks)]
     checks += [ForgeCheck(name, "pending", "It is required, and has not started.") for name in missing]
     pull = forge.pull(delivery.pull_request)
     state = pull.state if pull.commit == delivery.commit else "moved"

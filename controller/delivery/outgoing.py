@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 from ...receipts.delivery import Delivery
 from ...receipts.receipt import Commit
-from ...sandbox.git import Change, Git, nul_joined
-from ..bank.loading import read_commit
+from ...sandbox.git.gateway import Change, Git, nul_joined
+from ..bank.memory_bank import read_commit
 from ..text import one_line
 from .users_git import UsersGit
 

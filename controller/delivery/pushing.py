@@ -4,21 +4,23 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ...errors import Exit, Stop
+from ...errors import Exit, Stop, bad_usage, stale
 from ...receipts import store
+from ...receipts.debug_log import without_credentials
 from ...receipts.delivery import Delivery, all_deliveries, load_delivery, save_delivery
+from ...receipts.ledger import less_commits
 from ...receipts.plan import digest_of
 from ...receipts.receipt import Receipt
-from ...sandbox.git import Git, nul_joined
-from ...sandbox.repository import Repository
-from ...sandbox.rewrites import standing_on
+from ...sandbox.git.gateway import Git, nul_joined
+from ...sandbox.git.repository import Repository
+from ...sandbox.git.rewrites import standing_on
 from ..text import one_line, some_of
 from .description import evidence_text, in_template, inert
 from .forges import item_at, place_of, require_forge
 from .forges.forge import Forge
 from .observation import Hold, repair_name
 from .outgoing import SIGN, SIGNOFF, WITHOUT_BANK, Outgoing, not_yet_there, outgoing_commits, rewrite
-from .users_git import UsersGit, without_credentials
+from .users_git import UsersGit
 
 HEADS = "refs/heads/"
 
@@ -58,7 +60,7 @@ class Preview:
 
 def _no_fast_forward(delivery: Delivery) -> Stop:
     cause = f"{delivery.branch} on {delivery.remote} has commits that this work does not rest on."
-    return Stop(Exit.STALE, cause, "Nothing was pushed. Choose another `--branch`; Tabilet never forces.")
+    return stale(cause, "Nothing was pushed. Choose another `--branch`; Tabilet never forces.")
 
 
 def _repaired_by(receipt: Receipt) -> Delivery | None:
@@ -68,16 +70,13 @@ def _repaired_by(receipt: Receipt) -> Delivery | None:
 
 def _usual_remote(users: UsersGit, branch: str) -> str:
     config, remotes = users.repository.config, users.remotes()
-    named = (
-        config.get(key) for key in (f"branch.{branch}.pushremote", "remote.pushdefault", f"branch.{branch}.remote")
-    )
+    named = map(config.get, (f"branch.{branch}.pushremote", "remote.pushdefault", f"branch.{branch}.remote"))
     return next((name for name in (*named, "origin", *remotes) if name in remotes and name), "origin")
 
 
 def _new_branch(receipt: Receipt, there: dict[str, str]) -> str:
-    name = "tabilet/" + (
-        "-".join(re.findall(r"[a-z0-9]+", receipt.plan.proposal.title.lower()))[:50].strip("-") or "work"
-    )
+    words = re.findall(r"[a-z0-9]+", receipt.plan.proposal.title.lower())
+    name = f"tabilet/{'-'.join(words)[:50].strip('-') or 'work'}"
     return f"{name}-{receipt.id[:8]}" if f"refs/heads/{name}" in there else name
 
 
@@ -86,20 +85,15 @@ def _description(users: UsersGit, receipt: Receipt, forge: Forge) -> str:
     if asked and asked.kind == "issue" and (place := place_of(asked.repository)):
         issue = f"#{asked.number}" if place == forge.place else asked.address
     templates = users.repository.git.read(receipt.plan.base, *forge.TEMPLATES, most_bytes=10_000)
-    return in_template(
-        next(iter(templates.values()), b"").decode("utf-8-sig", errors="replace"), evidence_text(receipt, issue)
-    )
+    template = next(iter(templates.values()), b"").decode("utf-8-sig", errors="replace")
+    return in_template(template, evidence_text(receipt, issue))
 
 
 def _require_no_hold(users: UsersGit, delivery: Delivery) -> None:
     held = Hold(users.repository.root).receipt()
-    if (failed := load_delivery(held) if held else None) and (failed.address, failed.branch) != (
-        delivery.address,
-        delivery.branch,
-    ):
-        fix = (
-            'Deliver its repair to that branch. Once `tabilet ci` passes, run `tabilet ci --recover "WHAT WAS WRONG"`.'
-        )
+    failed = load_delivery(held) if held else None
+    if failed and (failed.address, failed.branch) != (delivery.address, delivery.branch):
+        fix = 'Deliver its repair there. Once `tabilet ci` passes, run `tabilet ci --recover "WHAT WAS WRONG"`.'
         raise Stop(Exit.GATES, f"Deliveries are on hold, since CI failed for {failed.branch}.", fix)
 
 
@@ -113,24 +107,24 @@ def as_it_stands(repository: Repository, receipt: Receipt) -> tuple[Receipt, str
             # Its end may lie before a revert, and then holds what the branch no longer does.
             if standing.keys() != standing_on(git, end, made, receipt.plan.base).keys():
                 end = tip
-            return receipt.model_copy(update={"withdrawn": [one for one in made if one not in standing]}), end
-    return receipt.model_copy(update={"withdrawn": made}), ""
+            return less_commits(receipt, [one for one in made if one not in standing]), end
+    return less_commits(receipt, made), ""
 
 
 def _deliverable(repository: Repository, receipt: Receipt) -> tuple[Receipt, str]:
     git, name = repository.git, f"Horizon {receipt.id[:8]}"
     fix = "`tabilet status` lists the horizons; choose one with `--receipt`."
     if receipt.state != "completed":
-        raise Stop(Exit.STALE, f"{name} is {receipt.state}. Only completed work is delivered.", fix)
+        raise stale(f"{name} is {receipt.state}. Only completed work is delivered.", fix)
     tip = repository.tip(receipt.plan.branch)
     if receipt.reverted_by and git.is_ancestor(receipt.reverted_by, tip):
-        raise Stop(Exit.STALE, f"{name} was undone.", fix)
+        raise stale(f"{name} was undone.", fix)
     if receipt.arm_ref and git.resolve(receipt.arm_ref) == receipt.head and git.is_ancestor(receipt.plan.base, tip):
         return receipt, receipt.head
     receipt, end = as_it_stands(repository, receipt)
     if not end:
         cause = f"{name} has no commit on {receipt.plan.branch}: its work was undone, squashed or dropped."
-        raise Stop(Exit.STALE, cause, f"Switch to a branch that holds it, or push what you made of it yourself. {fix}")
+        raise stale(cause, f"Switch to a branch that holds it, or push what you made of it yourself. {fix}")
     return receipt, end
 
 
@@ -143,7 +137,7 @@ def _destination(
     address, there = without_credentials(users.address(remote)), users.remote_refs(remote, "HEAD", f"{HEADS}*")
     branch = (options.branch or (followed.branch if followed else _new_branch(receipt, there))).removeprefix(HEADS)
     if users.attempt("check-ref-format", HEADS + branch)[0] or branch.startswith("-"):
-        raise Stop(Exit.USAGE, f"{branch!r} cannot be a branch's name.", "Choose another `--branch`.")
+        raise bad_usage(f"{branch!r} cannot be a branch's name.", "Choose another `--branch`.")
     followed = followed if followed and (followed.address, followed.branch) == (address, branch) else None
     asked = {SIGN: users.setting_is_on("commit.gpgsign"), SIGNOFF: options.signoff, WITHOUT_BANK: options.without_bank}
     began_on = receipt.plan.branch
@@ -162,7 +156,7 @@ def _destination(
     )
     if options.with_bank and WITHOUT_BANK in delivery.rewriting:
         cause = f"`--with-bank` cannot go with `--without-bank`, or to a branch that was delivered so: {branch}."
-        raise Stop(Exit.USAGE, cause, "Choose a new `--branch`.")
+        raise bad_usage(cause, "Choose a new `--branch`.")
     return delivery, there
 
 
@@ -173,7 +167,7 @@ def _forms_there(git: Git, delivery: Delivery, earlier: list[Delivery], tips: li
         for one in (one for one in earlier if git.is_ancestor(one.commit, tip)):
             if one.receipt == delivery.receipt and set(delivery.rewriting) - {SIGN, *one.rewriting}:
                 cause = "These commits are there already, in another form."
-                raise Stop(Exit.STALE, cause, "Choose a new `--branch`, or leave out `--signoff` and `--without-bank`.")
+                raise stale(cause, "Choose a new `--branch`, or leave out `--signoff` and `--without-bank`.")
             new_ids |= one.new_ids
     missing = set(not_yet_there(git, new_ids.values(), tips))
     return {old: new for old, new in new_ids.items() if new not in missing}
@@ -193,8 +187,7 @@ def _commits_to_send(users: UsersGit, delivery: Delivery, there: dict[str, str],
         delivery.rewriting.append(WITHOUT_BANK)
     delivery.new_ids = _forms_there(git, delivery, earlier, list(tips.values()))
     ids = not_yet_there(git, [delivery.verified], [*tips.values(), *delivery.new_ids])
-    receipts = (found for found in store.scan() if isinstance(found, Receipt))
-    records = {commit.id: commit for found in receipts for commit in found.commits}
+    records = {commit.id: commit for found in store.readable() for commit in found.commits}
     return outgoing_commits(git, ids, delivery, set(ids) - unpublished, records)
 
 
@@ -217,7 +210,7 @@ def preview(users: UsersGit, receipt: Receipt, options: DeliveryOptions) -> Prev
         return Preview(receipt, delivery, commits, remote_tip, there.get("HEAD") == HEADS + delivery.branch, "")
     if delivery.target in ("", delivery.branch):
         cause = f"A pull request needs another branch than {delivery.branch} to be merged into."
-        raise Stop(Exit.USAGE, cause, "Leave out `--branch`.")
+        raise bad_usage(cause, "Leave out `--branch`.")
     forge = require_forge(delivery.address)
     forge.require_token()
     return Preview(receipt, delivery, commits, remote_tip, False, _description(users, receipt, forge))
@@ -238,7 +231,7 @@ def _require_only_what_was_shown(users: UsersGit, delivery: Delivery, shown: Pre
     there = _branch_tips(users.remote_refs(delivery.remote, f"{HEADS}*"))
     if unlisted := set(not_yet_there(users.repository.git, [delivery.commit], there)) - listed:
         cause = f"The push would also send {some_of([one[:10] for one in sorted(unlisted)])}, which was not shown."
-        raise Stop(Exit.STALE, cause, "Nothing was pushed. Run `git fetch`, and deliver again.")
+        raise stale(cause, "Nothing was pushed. Run `git fetch`, and deliver again.")
 
 
 def deliver(users: UsersGit, shown: Preview, verify: Callable[[str], None]) -> Delivery:
@@ -255,7 +248,7 @@ def deliver(users: UsersGit, shown: Preview, verify: Callable[[str], None]) -> D
     if shown.remote_tip != delivery.commit and not users.push(delivery.remote, {ref: delivery.commit}):
         raise _no_fast_forward(delivery)
     if users.remote_refs(delivery.remote, ref).get(ref) != delivery.commit:
-        raise Stop(Exit.STALE, f"After the push, {ref} on {delivery.remote} is another commit.", "Look at that branch.")
+        raise stale(f"After the push, {ref} on {delivery.remote} is another commit.", "Look at that branch.")
     delivery.pushed = True
     save_delivery(delivery)
     if shown.description:

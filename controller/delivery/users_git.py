@@ -1,19 +1,15 @@
 """Git as the user has it, with their credential helper and signing agent, and without hooks."""
 
-import os
 import re
 import tempfile
 from collections.abc import Sequence
 
-from ...errors import Exit, Stop
-from ...sandbox.git import GitFailed
-from ...sandbox.repository import Repository
+from ...errors import bad_usage, not_ready
+from ...receipts.debug_log import without_credentials
+from ...sandbox.git.gateway import INERT, GitFailed
+from ...sandbox.git.repository import Repository
 
 SECONDS = 600
-
-
-def without_credentials(text: str) -> str:
-    return re.sub(r"(?<=://)[^/@\s]*@", "", text)
 
 
 class UsersGit:
@@ -25,12 +21,8 @@ class UsersGit:
         self.repository = repository
         self._git = git.Git(repository.root)
         hooks = {key: value for key, value in repository.git.settings.items() if key.startswith("hook.")}
-        settings = {
-            "core.hooksPath": os.devnull,
-            "core.fsmonitor": "",
-            "gc.auto": "0",
-            "maintenance.auto": "false",
-        } | hooks
+        settings = {name: INERT[name] for name in ("core.hooksPath", "core.fsmonitor", "gc.auto", "maintenance.auto")}
+        settings |= hooks
         self._start = [
             "git",
             f"--git-dir={repository.git_dir}",
@@ -67,10 +59,10 @@ class UsersGit:
         """Where a push goes. It may hold a credential."""
         if remote not in self.remotes():
             fix = f"Choose one of: {', '.join(self.remotes())}." if self.remotes() else "Add one with `git remote add`."
-            raise Stop(Exit.USAGE, f"There is no remote {remote!r}.", fix)
+            raise bad_usage(f"There is no remote {remote!r}.", fix)
         addresses = self.run("remote", "get-url", "--push", "--all", "--", remote).splitlines()
         if len(addresses) > 1:
-            raise Stop(Exit.USAGE, f"{remote} pushes to several addresses.", "Add a remote for the one that you mean.")
+            raise bad_usage(f"{remote} pushes to several addresses.", "Add a remote for the one that you mean.")
         return addresses[0]
 
     def remote_refs(self, remote: str, *patterns: str) -> dict[str, str]:
@@ -90,20 +82,16 @@ class UsersGit:
         """All of these refs or none, and never by force. False if that is no fast-forward."""
         alone = ("--porcelain", "--no-verify", "--no-follow-tags", "--recurse-submodules=no")
         wanted = [f"{commit}:{ref}" for ref, commit in commits.items()]
-        status, output, errors = self.attempt(
-            "push", *alone, *(["--atomic"] if len(wanted) > 1 else []), "--", remote, *wanted
-        )
+        atomic = ["--atomic"] if len(wanted) > 1 else []
+        status, output, errors = self.attempt("push", *alone, *atomic, "--", remote, *wanted)
         if status and not re.search(
             r"\[rejected\]|failed to update ref|cannot lock ref|reference already exists", output + errors
         ):
-            raise Stop(
-                Exit.SETUP, f"The push failed: {without_credentials(output)}\n{errors}", "Fix that, and run it again."
-            )
+            raise not_ready(f"The push failed: {without_credentials(output)}\n{errors}", "Fix that, and run it again.")
         return not status
 
     def commit(self, tree: str, parents: Sequence[str], message: bytes, **identity: str) -> str:
         """Signed, if the user signs their commits."""
         signing = "-S" if self.setting_is_on("commit.gpgsign") else "--no-gpg-sign"
-        return self.run(
-            "commit-tree", signing, *(part for one in parents for part in ("-p", one)), tree, stdin=message, **identity
-        )
+        parent_flags = [f"-p{parent}" for parent in parents]
+        return self.run("commit-tree", signing, *parent_flags, tree, stdin=message, **identity)

@@ -1,1 +1,1 @@
-"""Checks, their test reports, and the rules that judge them."""
+"""Two trees and some checks go in, and a verdict comes out of `prove`. It knows no horizon, receipt or model."""

@@ -6,8 +6,10 @@ from dataclasses import dataclass, field
 from ...errors import Refusal
 from ...receipts.evidence import CheckRun, OutdatedTest, TestEvidence
 from ...receipts.plan import Check
-from .checker import Job
-from .outcomes import Outcomes
+from ..text import plural, preview
+from .checker import Checker, Job
+from .outcomes import Outcomes, Test
+from .telling import command_of, exit_of, failing_tests
 from .test_edits import TestEdits
 from .trial import Trial
 
@@ -73,6 +75,24 @@ class CheckFailed(Refusal):
     def __init__(self, text: str, run: CheckRun, reason: str = "") -> None:
         super().__init__(text, "check", reason or f"failed the check {run.name}")
         self.runs = [run]
+
+
+def output_of(checker: Checker, trial: Trial, most: int) -> str:
+    return preview(checker.outputs, checker.outputs.find(trial.run.output_id) or b"", most)
+
+
+def check_failed(checker: Checker, job: Job, trial: Trial, what: str = "") -> CheckFailed:
+    """The run is forgotten, so that asking again runs it again."""
+    checker.forget(job)
+    said, output = what or f"failed with {exit_of(trial.run)}", output_of(checker, trial, checker.output_chars // 2)
+    return CheckFailed(f"{command_of(trial.run)} {said}.\n{output}".rstrip(), trial.run)
+
+
+def failure_of_tests(checker: Checker, job: Job, trial: Trial, tests: Sequence[Test], remark: str = "") -> CheckFailed:
+    checker.forget(job)
+    heading = f"{command_of(trial.run)}: {plural(len(tests), 'test')} failed{remark}."
+    whole = f"[the whole output has output id: {trial.run.output_id}]"
+    return CheckFailed(f"{heading}\n\n{failing_tests(tests, checker.output_chars // 2)}\n{whole}", trial.run)
 
 
 @dataclass

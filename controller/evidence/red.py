@@ -5,12 +5,11 @@ import re
 from collections.abc import Sequence
 
 from ...errors import Refusal
+from ...globs import covers
 from ...receipts.plan import Check
-from ..scope import covers
 from ..text import some_of
 from . import rules
-from .bench import Bench
-from .checker import Job
+from .checker import Checker, Job
 from .claim import NOT_STARTED, Case, Claim, Proof
 from .outcomes import PASSED, UNLOADED, Test
 from .telling import exit_of
@@ -41,13 +40,13 @@ def scripts_of(check: Check) -> list[str]:
     return found
 
 
-def require_red(bench: Bench, claim: Claim, cases: Sequence[Case], edits: TestEdits, proof: Proof) -> None:
+def require_red(checker: Checker, claim: Claim, cases: Sequence[Case], edits: TestEdits, proof: Proof) -> None:
     tried: list[Trial] = []
     reporting = [case for case in cases if case.after is not None]
     for case in reporting:
         if job := case.red or red_job(claim, case, edits):
-            tried.append(red := bench.trial(job, "red"))
-            if tests := _red_tests(bench, claim, case, red, edits):
+            tried.append(red := checker.on_record(job, "red"))
+            if tests := _red_tests(checker, claim, case, red, edits):
                 proof.red_then_green += [test.id for test in tests]
                 proof.runs.insert(0, red.run)
     if proof.red_then_green:
@@ -57,14 +56,14 @@ def require_red(bench: Bench, claim: Claim, cases: Sequence[Case], edits: TestEd
     for case in (case for case in cases if case.after is None and edits.changed_for_red):
         names_a_test = any(path in word for path in edits.changed_for_red for word in case.check.argv)
         if (names_a_test or not are_for_a_runner) and (job := red_job(claim, case, edits)):
-            tried.append(red := bench.trial(job, "red"))
+            tried.append(red := checker.on_record(job, "red"))
             if not (red.run.passed or red.run.cut_short or red.run.status in NOT_STARTED):
                 proof.runs.insert(0, red.run)
                 return
     raise Refusal(_why_not_red(claim, tried, edits), "red", "wrote no test that fails without the change")
 
 
-def _red_tests(bench: Bench, claim: Claim, case: Case, red: Trial, edits: TestEdits) -> list[Test]:
+def _red_tests(checker: Checker, claim: Claim, case: Case, red: Trial, edits: TestEdits) -> list[Test]:
     before, after = case.before, case.after or {}
     if red.run.cut_short:
         return []
@@ -77,7 +76,7 @@ def _red_tests(bench: Bench, claim: Claim, case: Case, red: Trial, edits: TestEd
 
     candidates = [test for test in after.values() if test.outcome == PASSED and counts(test)]
     if red.tests is None:  # a compiler stopped it, and counts only if it blames a changed test file
-        output = (bench.workspace.outputs.find(red.run.output_id) or b"").decode(errors="replace")
+        output = (checker.outputs.find(red.run.output_id) or b"").decode(errors="replace")
         blamed = any(path.rpartition("/")[2] in output for path in edits.all_paths)
         did_not_load = blamed and not red.run.passed and red.run.status not in NOT_STARTED
     else:

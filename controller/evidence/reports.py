@@ -1,13 +1,16 @@
 """Gets test runners in a container to report each test, and reads what they wrote as untrusted input."""
 
+import hashlib
 import os
 import stat
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
+from ...globs import covers
 from ...receipts.plan import Check
+from ...sandbox.containers.container import Result
 from ...sandbox.files import WORKSPACE
-from ..scope import covers
 from .outcomes import Outcomes, Selection, Test, by_id
 from .runners import RUNNERS
 from .runners.junit import read_junit
@@ -21,14 +24,18 @@ MOST_REPORTS = 20_000
 MALFORMED = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
 
 
-def hook_files() -> dict[str, bytes]:
-    """All that containers find under HOOKS_MOUNT."""
+def install_hooks(folder: Path) -> str:
+    """Write all that containers find under HOOKS_MOUNT, and return its digest."""
     sources = (path for path in sorted(HOOKS.rglob("*")) if path.suffix in (".sh", ".py", ".cjs"))
     files = {path.relative_to(HOOKS).as_posix(): path.read_bytes() for path in sources}
     for runner in RUNNERS:
         for program in runner.programs:
             files[f"bin/{program}/{program}"] = b"#!/bin/sh\n" + files["stand-in.sh"] + files[runner.script]
-    return files
+    for name, data in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(data)
+        (folder / name).chmod(0o700)
+    return hashlib.sha256(b"".join(files.values())).hexdigest()
 
 
 def launch_command(check: Check, selection: Selection | None) -> list[str]:
@@ -103,3 +110,22 @@ def selection_of(sources: Mapping[str, str], tests: Iterable[Test] = ()) -> Sele
     names = {name for path, text in sources.items() for runner in RUNNERS for name in runner.names_in(path, text)}
     names |= {test.short_name for test in chosen}
     return Selection(tuple(sorted(files)), tuple(sorted(names))) if len(files) <= 200 and len(names) <= 1000 else None
+
+
+def with_outcomes(
+    check: Check, result: Result, hooked: Path, in_tree: Mapping[Path, Runner]
+) -> tuple[Result, Outcomes | None]:
+    """A run fails if its report is missing or unusable. `hooked` is the folder in which the hooks wrote."""
+    outcomes = None
+    try:
+        if not result.cut_short:
+            outcomes = read_reports({**({} if check.report else reports_of_hooks(hooked)), **in_tree})
+        if check.report and outcomes is None:
+            raise ValueError(f"no file matches {check.report}")
+    except ValueError as error:
+        result = replace(result, status=result.status or 1, cause=result.cause or f"it left no usable report: {error}")
+    if not result.status and hides_a_failure(result.output, outcomes):
+        result = replace(result, status=1, cause="its output tells of failed tests that are in no report")
+    for path in in_tree:  # in a cache, they would pass for the next run's
+        path.unlink()
+    return result, outcomes

@@ -9,7 +9,7 @@ from .outcomes import PASSED, SKIPPED, Outcomes, Test
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Differences:
     # Fail now, and did not before.
     failing: list[Test]
     known_failures: list[Test]
@@ -19,7 +19,7 @@ class Comparison:
     new: list[Test]
 
 
-def compare(before: Outcomes, after: Outcomes, edited_files: Collection[str] | None = ()) -> Comparison:
+def compare(before: Outcomes, after: Outcomes, edited_files: Collection[str] | None = ()) -> Differences:
     """`edited_files` are the test files that changed; None where any may have, through a helper."""
     gone = [test for test in before.values() if test.id not in after]
     # A parameter's ID can shift, and then its old failure shows under a new one.
@@ -37,7 +37,7 @@ def compare(before: Outcomes, after: Outcomes, edited_files: Collection[str] | N
             known.append(test)
         else:
             failing.append(test)
-    return Comparison(failing, known, _silenced(before, after, gone, new, edited_files), new)
+    return Differences(failing, known, _silenced(before, after, gone, new, edited_files), new)
 
 
 def _silenced(

@@ -47,9 +47,12 @@ def failure_detail(run: CheckRun, outputs: Outputs) -> str:
     return failing_tests(_failures_in(run, outputs)[:3], 2000) or clip(_text_of(run, outputs), 2000)
 
 
-def describe_for_user(run: CheckRun, outputs: Outputs) -> str:
-    detail = failure_detail(run, outputs)
-    return f"{command_of(run)}: {result_of_run(run)}.\n{detail}\nAll its output: tabilet log --output {run.output_id}"
+def describe_for_user(runs: Sequence[CheckRun], outputs: Outputs) -> str:
+    return "\n".join(
+        f"{command_of(run)}: {result_of_run(run)}.\n{failure_detail(run, outputs)}\n"
+        f"All its output: tabilet log --output {run.output_id}"
+        for run in runs
+    )
 
 
 def red_output(run: CheckRun, tests: TestEvidence | None, outputs: Outputs) -> str:

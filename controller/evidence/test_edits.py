@@ -4,10 +4,11 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from functools import cached_property
 from pathlib import PurePosixPath
+from typing import NamedTuple
 
-from ...sandbox.git import Change
-from ...sandbox.working_copy import WorkingCopy
-from ..scope import covers
+from ...globs import covers
+from ...sandbox.git.gateway import Change
+from ...sandbox.git.working_copy import WorkingCopy
 from .outcomes import Selection, Test
 from .reports import selection_of
 from .runners import RUNNERS
@@ -34,6 +35,15 @@ def _definition(text: str, name: str) -> str:
     return "".join(match[0].rstrip() for match in re.finditer(pattern, f"{text}\n")) if name in text else ""
 
 
+class _Mixed(NamedTuple):
+    """A source file that holds its own tests."""
+
+    old_code: bytes
+    old_tests: bytes
+    new_code: bytes
+    new_tests: bytes
+
+
 class TestEdits:
     def __init__(
         self, objects: WorkingCopy, parent: str, tree: str, red_globs: Sequence[str], known_files: Collection[str]
@@ -45,7 +55,6 @@ class TestEdits:
         self._red_globs = red_globs
         self._known_files = known_files
         self._changes = objects.git.changes(parent, tree)
-        # A source file that holds its own tests, with its code and its tests before and after.
         self._mixed = self._mixed_files()
         plain = [change for change in self._changes if change.path not in self._mixed]
         self._cases = [change for change in plain if self._holds_tests(change)]
@@ -56,18 +65,18 @@ class TestEdits:
         ]
         self.files = [*(change.path for change in self._cases), *self._edited_mixed]
 
-    def _mixed_files(self) -> dict[str, tuple[bytes, bytes, bytes, bytes]]:
+    def _mixed_files(self) -> dict[str, _Mixed]:
         splitters = {c.path: r.split for c in self._changes for r in RUNNERS if r.split(c.path, b"") and not c.deleted}
         old, new = (self._objects.git.read(tree, *splitters) for tree in (self._parent, self._tree))
         parts = {
             path: (split(path, old.get(path, b"")), split(path, new.get(path, b"")))
             for path, split in splitters.items()
         }
-        return {path: (*before, *after) for path, (before, after) in parts.items() if before and after}
+        return {path: _Mixed(*before, *after) for path, (before, after) in parts.items() if before and after}
 
     @cached_property
-    def _edited_mixed(self) -> list[str]:
-        return [path for path, (_, old_tests, _, new_tests) in self._mixed.items() if old_tests != new_tests]
+    def _edited_mixed(self) -> dict[str, _Mixed]:
+        return {path: file for path, file in self._mixed.items() if file.old_tests != file.new_tests}
 
     def _holds_tests(self, change: Change) -> bool:
         path = PurePosixPath(change.path)
@@ -105,18 +114,14 @@ class TestEdits:
         if not self._mixed and all(change in tests for change in self._changes):  # the code itself lies among tests
             tests = [change for change in tests if covers(self._red_globs, change.path)]
         scripts = [change for change in self._changes if change.added and change.path in set(check_scripts)]
-        spliced = {
-            path: self._mixed[path][0] + self._mixed[path][3] for path in self._edited_mixed if self._mixed[path][0]
-        }
+        spliced = {path: file.old_code + file.new_tests for path, file in self._edited_mixed.items() if file.old_code}
         return self._objects.tree_with_files(self._objects.tree_with_changes(self._parent, tests + scripts), spliced)
 
     @cached_property
     def old_text_tree(self) -> str | None:
         """The new code with the old tests, or None if no old test can have been changed."""
         tests = self._cases + self._helpers
-        spliced = {
-            path: self._mixed[path][2] + self._mixed[path][1] for path in self._edited_mixed if self._mixed[path][1]
-        }
+        spliced = {path: file.new_code + file.old_tests for path, file in self._edited_mixed.items() if file.old_tests}
         if not spliced and all(change.added and not change.path.endswith("conftest.py") for change in tests):
             return None
         reverted = self._objects.tree_with_changes(self._tree, [change.undone for change in tests])
@@ -176,4 +181,4 @@ class TestEdits:
 
     def cannot_exist_alone(self, test: Test) -> bool:
         """True for a test inside a new source file: without the change there is no place for it."""
-        return any(path in self._mixed and not self._mixed[path][0] for path in self.files_of(test))
+        return any(path in self._mixed and not self._mixed[path].old_code for path in self.files_of(test))

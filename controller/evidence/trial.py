@@ -1,14 +1,16 @@
-"""One run of a check with its tests' outcomes, and the runs that a project keeps for later horizons."""
+"""One run of a check with its tests' outcomes, and the runs that a project keeps for later commands."""
 
 import contextlib
-import json
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
+
+from pydantic import Field
 
 from ...receipts.evidence import CheckRun
-from ...receipts.formats import NewerFormat, migrated
 from ...receipts.outputs import Outputs
 from ...receipts.state import project_folder, write_private
+from ...receipts.stored import Unreadable, Versioned
 from . import outcomes
 from .outcomes import FAILED, PASSED, Outcomes, Test
 
@@ -40,41 +42,47 @@ class Trial:
         return any(test.outcome in (PASSED, FAILED) for test in self.tests.values())
 
 
+def trial_of(run: CheckRun, tests: Outcomes | None, outputs: Outputs) -> Trial:
+    if tests is None:
+        return Trial(run, None)
+    saved = {"tests": outcomes.counts(tests), "outcomes_id": outputs.keep(outcomes.dump(tests))}
+    return Trial(run.model_copy(update=saved), tests)
+
+
+def is_worth_reusing(run: CheckRun) -> bool:
+    return not run.partial and (run.passed or bool(run.tests and run.tests.passed))
+
+
 def restored(run: CheckRun, outputs: Outputs) -> Trial | None:
     """The trial of a recorded run, if it is worth reusing and its outcomes are still saved."""
-    if run.partial or not (run.passed or (run.tests and run.tests.passed)):
+    saved = outputs.find(run.outcomes_id) if run.tests else None
+    if not is_worth_reusing(run) or (run.tests and saved is None):
         return None
-    if run.tests is None:
-        return Trial(run, None)
-    saved = outputs.find(run.outcomes_id)
-    return None if saved is None else Trial(run, outcomes.load(saved))
+    return Trial(run, None if saved is None else outcomes.load(saved))
 
 
-class KeptTrials:
-    """Whole runs on commits of the user's branch. They only save time, so any fault in one means running again."""
+class _Kept(Versioned):
+    """A whole run on a commit of the user's branch. It only saves time, so any fault in it means running again."""
 
-    def __init__(self, project: Path, outputs: Outputs) -> None:
-        self._folder = project_folder(project) / "trials"
-        self._outputs = outputs
+    format: Literal["tabilet.trial/1"] = Field("tabilet.trial/1", alias="schema")
+    run: CheckRun
+    output: str
+    outcomes: str
 
-    def find(self, tree: str, setting: str) -> Trial | None:
-        with contextlib.suppress(OSError, ValueError, KeyError, NewerFormat):
-            kept = migrated(json.loads((self._folder / f"{tree}-{setting}.json").read_bytes()), "trial", [])
-            run = CheckRun.model_validate(kept["run"])
-            run.output_id = self._outputs.keep(kept["output"].encode())
-            run.outcomes_id = self._outputs.keep(kept["outcomes"].encode()) if run.tests else ""
-            return restored(run, self._outputs)
-        return None
 
-    def keep(self, run: CheckRun) -> None:
-        output, tests = (self._outputs.find(name) or b"" for name in (run.output_id, run.outcomes_id))
-        kept = {
-            "schema": "tabilet.trial/1",
-            "run": run.model_dump(),
-            "output": output[-OUTPUT_KEPT:].decode(errors="replace"),
-            "outcomes": tests.decode(),
-        }
-        with contextlib.suppress(OSError):
-            write_private(self._folder / f"{run.tree}-{run.setting}.json", json.dumps(kept).encode())
-            for old in sorted(self._folder.glob("*.json"), key=lambda path: path.stat().st_mtime)[:-MOST_KEPT]:
-                old.unlink()
+def kept_trial(project: Path, tree: str, setting: str, outputs: Outputs) -> Trial | None:
+    with contextlib.suppress(Unreadable, OSError, ValueError):
+        kept = _Kept.read(project_folder(project) / f"trials/{tree}-{setting}.json")
+        run = kept.run.model_copy(update={"output_id": outputs.keep(kept.output.encode())})
+        return trial_of(run, outcomes.load(kept.outcomes.encode()) if run.tests else None, outputs)
+    return None
+
+
+def keep_trial(project: Path, run: CheckRun, outputs: Outputs) -> None:
+    output, tests = (outputs.find(name) or b"" for name in (run.output_id, run.outcomes_id))
+    kept = _Kept(run=run, output=output[-OUTPUT_KEPT:].decode(errors="replace"), outcomes=tests.decode())
+    folder = project_folder(project) / "trials"
+    with contextlib.suppress(OSError):
+        write_private(folder / f"{run.tree}-{run.setting}.json", kept.model_dump_json().encode())
+        for old in sorted(folder.glob("*.json"), key=lambda path: path.stat().st_mtime)[:-MOST_KEPT]:
+            old.unlink()

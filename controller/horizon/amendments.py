@@ -5,16 +5,16 @@ import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from ...errors import Exit, Stop
+from ...errors import Exit, Stop, bad_usage, not_ready, stale
 from ...receipts.events import Recovered, Said
+from ...receipts.ledger import Ledger, in_flight
 from ...receipts.plan import Dependency, Plan, PlannedMilestone, PlannedRow, SandboxTerms
 from ...receipts.receipt import Receipt
+from ..agent.meter import CapReached
+from ..agent.prompts import notice
 from ..bank.status_file import item_key
 from ..limits import parse_limit
-from ..model.meter import CapReached
-from ..prompts import notice
 from ..text import one_line
-from .ledger import Ledger, in_flight
 
 
 @dataclass(frozen=True)
@@ -43,25 +43,22 @@ def with_raised_limit(receipt: Receipt, name: str, value: str) -> tuple[Plan, st
     limits, new = receipt.plan.limits, parse_limit(name, value)
     if receipt.state != "paused":
         cause = f"Only a paused horizon's limits can be raised, and this one is {receipt.state}."
-        raise Stop(
-            Exit.STALE, cause, f"Run `{receipt.command(receipt.stopped.next_words if receipt.stopped else 'resume')}`."
-        )
+        raise stale(cause, f"Run `{receipt.command(receipt.stopped.next_words if receipt.stopped else 'resume')}`.")
     if (old := getattr(limits, name)) is None or new <= old:
         now = "is not set, so it cannot be raised" if old is None else f"is {old}, and can only go up"
-        raise Stop(Exit.STALE, f"{name} {now}.", "Give a limit that is set, and a higher --value.")
+        raise stale(f"{name} {now}.", "Give a limit that is set, and a higher --value.")
     raised = limits.model_copy(update={name: new})
     return receipt.plan.model_copy(update={"limits": raised}), f"{name}: {old} -> {new}"
 
 
 def extend(ledger: Ledger, plan: Plan, change: str) -> None:
     stopped = ledger.receipt.stopped
-    ledger.receipt.amend(plan, change)
+    ledger.amend(plan, change)
     if stopped and stopped.exit == Exit.CAP:
         stop, elapsed = Stop(Exit.CAP, f"A limit was raised ({change})."), ledger.receipt.elapsed_seconds
         if elapsed >= plan.limits.max_runtime_seconds:  # `resume` would only pause again
             stop = CapReached(plan.limits, "max_runtime_seconds", elapsed)
         ledger.stop(stop, stopped.fingerprint)
-    ledger.save()
 
 
 def _target(receipt: Receipt, plan: Plan, wanted: str | None) -> tuple[PlannedMilestone, PlannedRow | None]:
@@ -82,7 +79,7 @@ def _target(receipt: Receipt, plan: Plan, wanted: str | None) -> tuple[PlannedMi
         return whole[0], None
     if len(rows) != 1:
         names = ", ".join(map(str, unfinished)) or "none"
-        raise Stop(Exit.USAGE, "--row must name one unfinished row, or a milestone.", f"The rows are: {names}.")
+        raise bad_usage("--row must name one unfinished row, or a milestone.", f"The rows are: {names}.")
     return proposal.milestone(rows[0].milestone), proposal.row(rows[0])
 
 
@@ -99,7 +96,7 @@ class _Draft:
 
     def edited(self, what: str, values: list[str], added: Sequence[str], removed: Sequence[str] = ()) -> list[str]:
         if unknown := set(removed) - set(values):
-            raise Stop(Exit.USAGE, f"{what} do not hold {', '.join(unknown)}.", f"They are: {', '.join(values)}.")
+            raise bad_usage(f"{what} do not hold {', '.join(unknown)}.", f"They are: {', '.join(values)}.")
         new = [value for value in dict.fromkeys([*values, *added]) if value not in removed]
         self.note(what, ", ".join(values), ", ".join(new))
         return new
@@ -120,9 +117,7 @@ def _change_dependencies(draft: _Draft, receipt: Receipt, changes: Changes) -> N
     approved, due = draft.plan.proposal.dependencies, receipt.dependencies_due
     for name in set(changes.remove_dependencies) - {one.name for one in due}:
         fix = f"Still to be added: {', '.join(one.name for one in due) or 'nothing'}. "
-        raise Stop(
-            Exit.USAGE, f"No package {name} waits to be added.", f"{fix}To drop one that was, revert its commit."
-        )
+        raise bad_usage(f"No package {name} waits to be added.", f"{fix}To drop one that was, revert its commit.")
     new = [wanted for wanted in changes.dependencies if wanted not in approved]
     for old in due:
         if old.name in changes.remove_dependencies or any(old.is_same_package(wanted) for wanted in new):
@@ -150,7 +145,7 @@ def amended_plan(receipt: Receipt, changes: Changes, image_id: str) -> tuple[Pla
             milestone.fix_paths = draft.edited(what, milestone.fix_paths, changes.add_paths, changes.remove_paths)
     for check_name, argv in changes.checks.items():
         if check_name not in (names := [check.name for check in proposal.checks]):
-            raise Stop(Exit.USAGE, f"There is no check {check_name!r}.", f"The checks are: {', '.join(names)}.")
+            raise bad_usage(f"There is no check {check_name!r}.", f"The checks are: {', '.join(names)}.")
         draft.note(f"Check {check_name}", shlex.join(proposal.check(check_name).argv), shlex.join(argv))
         proposal.check(check_name).argv = argv
     if changes.prepare is not None:
@@ -169,14 +164,13 @@ def amended_plan(receipt: Receipt, changes: Changes, image_id: str) -> tuple[Pla
             draft.note(term, before.get(term, ""), after.get(term, ""))
         plan.sandbox = changes.sandbox
     if not draft.said:
-        raise Stop(Exit.USAGE, "That would change nothing.", "See `tabilet amend --help` for what can be changed.")
+        raise bad_usage("That would change nothing.", "See `tabilet amend --help` for what can be changed.")
     return plan, draft.said
 
 
 def amend(ledger: Ledger, plan: Plan, said: list[str]) -> None:
     receipt, stopped = ledger.receipt, ledger.receipt.stopped
-    receipt.amend(plan, "\n".join(said))
-    ledger.save()
+    ledger.amend(plan, "\n".join(said))
     if (owner := receipt.working_copy.owner) and ledger.closing_tool(owner) in ("", "block"):
         ledger.record(Said(key=owner.key, text=notice("amended", change="\n".join(said))))
     if not stopped or in_flight(ledger.journal.events):
@@ -186,4 +180,4 @@ def amend(ledger: Ledger, plan: Plan, said: list[str]) -> None:
         if stopped.waits_for == "blocked":
             ledger.retry_blocked_rows()
         ledger.record(Recovered(text="amend"))
-        ledger.stop(Stop(Exit.SETUP, "Amended, and not yet resumed."), stopped.fingerprint)
+        ledger.stop(not_ready("Amended, and not yet resumed."), stopped.fingerprint)

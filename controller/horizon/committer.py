@@ -5,107 +5,88 @@ import textwrap
 from collections.abc import Sequence
 
 from ...receipts.events import Notice
-from ...receipts.receipt import Commit
-from ...sandbox.seams import Destination
-from ..bank.places import BankPlace, Files
-from ..model.meter import CapReached
-from ..text import one_line
-from ..workspace.workspace import Workspace
-from .gate import Verified
-from .ledger import Ledger
-from .partial_work import keep_partial_work
+from ...receipts.ledger import Ledger
+from ...receipts.receipt import Commit, Receipt
+from ...sandbox.git import landing
+from ...sandbox.git.landing import Branch, PrivateRef
+from ...sandbox.git.repository import Repository
+from ...sandbox.git.working_copy import WorkingCopy
+from ..agent.meter import CapReached
+from ..text import joined, one_line
+from ..workspace import Workspace
+from .agenda import Agenda
 
-HORIZON_TRAILER = "Tabilet-Horizon"
-MILESTONE_TRAILER = "Tabilet-Milestone"
 # A forge would close that issue when the commit is merged, and no model may decide that.
 CLOSING_WORD = re.compile(r"(?i)\b(close[sd]?|fix(?:e[sd])?|resolve[sd]?):?\s+(?=\S*#\d|GH-\d|https?://)")
 
 
+def destination_of(repository: Repository, receipt: Receipt) -> Branch:
+    if receipt.arm_ref:
+        return PrivateRef(repository, receipt.arm_ref, receipt.plan.base)
+    return Branch(repository, receipt.plan.branch)
+
+
+def _message(subject: str, body: Sequence[str], trailers: str) -> str:
+    lines = (CLOSING_WORD.sub(r"\1 what is in ", one_line(text, 2000)) for text in body)
+    paragraphs = (textwrap.fill(line, 72, break_long_words=False, break_on_hyphens=False) for line in lines)
+    return joined(one_line(subject, 200), *paragraphs, trailers) + "\n"
+
+
 class Committer:
-    def __init__(self, ledger: Ledger, workspace: Workspace, destination: Destination, bank_place: BankPlace) -> None:
+    def __init__(self, ledger: Ledger, workspace: Workspace) -> None:
         self._ledger = ledger
-        self._receipt = ledger.receipt
         self._workspace = workspace
-        self._destination = destination
-        self._bank_place = bank_place
+        self.destination = destination_of(workspace.objects.repository, ledger.receipt)
 
     def check_cap(self) -> None:
-        if self._receipt.usage.commits >= self._receipt.plan.limits.max_commits:
-            raise CapReached(self._receipt.plan.limits, "max_commits")
+        receipt = self._ledger.receipt
+        if len(receipt.commits) >= receipt.plan.limits.max_commits:
+            raise CapReached(receipt.plan.limits, "max_commits")
 
-    def commit_work(self, record: Commit, verified: Verified, edits: Files, subject: str, body: Sequence[str]) -> None:
-        """Commit exactly the tree that passed the gates, with its evidence. `edits` are the bank's."""
-        outdated = (
-            [f"Outdated test {test.test}: {test.why}" for test in verified.tests.outdated] if verified.tests else []
-        )
-        evidence = {
-            "work_tree": verified.work_tree,
-            "checks": verified.runs,
-            "tests": verified.tests,
-            "left_out": verified.left_out,
-        }
-        self.commit(record.model_copy(update=evidence), verified.tree, edits, subject, [*body, *outdated])
+    def commit_work(self, agenda: Agenda, record: Commit, verified: Commit, subject: str, body: Sequence[str]) -> None:
+        """Commit exactly the tree that passed the gates, with its evidence."""
+        outdated = [f"Outdated test {old.test}: {old.why}" for old in verified.tests.outdated] if verified.tests else []
+        both = verified.model_copy(update={name: getattr(record, name) for name in record.model_fields_set})
+        self.commit(agenda, both, verified.tree, subject, [*body, *outdated])
 
-    def commit_edits(self, record: Commit, edits: Files, subject: str, body: Sequence[str] = ()) -> None:
-        """Commit edits of the bank alone."""
-        tree = self._workspace.objects.tree_with_files(self._receipt.head, self._bank_place.in_tree(edits))
-        self.commit(record, tree, edits, subject, body)
+    def commit_edits(self, agenda: Agenda, record: Commit, subject: str, body: Sequence[str] = ()) -> None:
+        """Commit what the agenda has written, and no work."""
+        tree = self._workspace.objects.tree_with_files(self._ledger.receipt.head, agenda.edits)
+        self.commit(agenda, record, tree, subject, body)
 
-    def commit(self, record: Commit, tree: str, edits: Files, subject: str, body: Sequence[str]) -> None:
-        """Commit `tree` as the user and land it. Where only a private bank changes, Git gets no commit."""
-        receipt, owner = self._receipt, self._receipt.working_copy.owner
-        record = record.model_copy(
-            update={"parent": receipt.head, "tree": tree, "conversation": owner.key if owner else ""}
-        )
-        record.message = self._message(record, subject, body)
-        record.paths = [change.path for change in self._workspace.git.changes(receipt.head, tree)]
-        if record.paths or (record.tests and record.tests.outdated) or not receipt.plan.keeps_bank_private:
+    def commit(self, agenda: Agenda, record: Commit, tree: str, subject: str, body: Sequence[str]) -> None:
+        """Commit `tree` as the user and land it. Where it changes nothing, only the receipt records the step."""
+        receipt, owner = self._ledger.receipt, self._ledger.receipt.working_copy.owner
+        message = _message(subject, body, agenda.trailers(record))
+        paths, commit = [change.path for change in self._workspace.git.changes(receipt.head, tree)], ""
+        if paths or (record.tests and record.tests.outdated):
             self.check_cap()
-            record.id = self._workspace.objects.commit(tree, receipt.head, record.message, receipt.plan.author)
-        self._ledger.begin_landing(Commit.model_validate(record.model_dump()), self._bank_place.in_private(edits))
-        if record.id:
-            self._destination.land(self._workspace.git, receipt.head, record.id)
-        self._end_landing(record)
-
-    def _message(self, record: Commit, subject: str, body: Sequence[str]) -> str:
-        paragraphs = [
-            textwrap.fill(
-                CLOSING_WORD.sub(r"\1 what is in ", one_line(text, 2000)),
-                72,
-                break_long_words=False,
-                break_on_hyphens=False,
-            )
-            for text in body
-            if text.strip()
-        ]
-        # They lead back to a bank, so without one they would only be noise in someone else's log.
-        if not self._receipt.plan.keeps_bank_private:
-            trailers = {
-                HORIZON_TRAILER: self._receipt.id,
-                MILESTONE_TRAILER: record.milestone,
-                "Tabilet-Row": record.item,
-            }
-            paragraphs.append("\n".join(f"{name}: {one_line(value)}" for name, value in trailers.items() if value))
-        return "\n\n".join([one_line(subject, 200), *paragraphs]) + "\n"
+            commit = self._workspace.objects.commit(tree, receipt.head, message, receipt.plan.author)
+        made = {"id": commit, "parent": receipt.head, "tree": tree, "message": message, "paths": paths}
+        made["conversation"] = owner.key if owner else ""
+        self._ledger.begin_landing(Commit.model_validate(record.model_dump() | made))
+        if commit:
+            self.destination.land(self._workspace.git, receipt.head, commit)
+        self._end_landing(commit)
 
     def finish_landing(self) -> None:
         """Complete a landing that an earlier launch recorded, from wherever it got to."""
-        pending = self._receipt.landing
+        pending = self._ledger.receipt.landing
         assert pending, "nothing is landing"
         if pending.id:
-            self._destination.clear_interrupted(self._workspace.git, pending.parent, pending.id)
-            if not self._destination.has_landed(pending.id):
-                self._destination.land(self._workspace.git, pending.parent, pending.id)
-        self._end_landing(pending)
+            self.destination.clear_interrupted(self._workspace.git, pending.parent, pending.id)
+            if not self.destination.has_landed(pending.id):
+                self.destination.land(self._workspace.git, pending.parent, pending.id)
+        self._end_landing(pending.id)
 
-    def _end_landing(self, landed: Commit) -> None:
-        if landed.id:
-            self._workspace.advance(landed.id)
+    def _end_landing(self, commit: str) -> None:
+        if commit:
+            self._workspace.advance(commit)
         self._ledger.end_landing()
 
     def rebuild(self) -> None:
         """Set the copy to what the receipt says that it holds. Safe to cut short at any point."""
-        self._workspace.reset(self._receipt.head, self._receipt.working_copy.holding)
+        self._workspace.reset(self._ledger.receipt.head, self._ledger.receipt.working_copy.holding)
         self._ledger.end_rebuild()
 
     def put_work_aside(self) -> str:
@@ -116,7 +97,28 @@ class Committer:
         return ref
 
     def shelve(self) -> None:
-        owner = self._receipt.working_copy.owner
+        owner = self._ledger.receipt.working_copy.owner
         if (ref := keep_partial_work(self._ledger, self._workspace.settled_copy())) and owner:
             self._ledger.record(Notice(text=f"The work on {owner.key} is no longer next, and is kept under {ref}."))
         self._ledger.release_copy()
+
+
+def partial_work(ledger: Ledger, copy: WorkingCopy) -> str:
+    """The tree of the model's uncommitted work, or "". Hazards are moved to the horizon's quarantine folder."""
+    recorded = ledger.recorded_work()
+    return copy.stage(copy.survey_by_force(ledger.folder / "quarantine").changed) if recorded is None else recorded
+
+
+def keep_partial_work(ledger: Ledger, copy: WorkingCopy) -> str:
+    """Save all that is uncommitted under a recovery ref. Returns the ref, or "" if there was nothing."""
+    receipt, owner = ledger.receipt, ledger.receipt.working_copy.owner
+    tree = partial_work(ledger, copy)
+    if not tree or not copy.git.changes(receipt.head, tree):
+        return ""
+    what = owner.key if owner else receipt.plan.proposal.title
+    saved = copy.commit(tree, receipt.head, f"Partial work, not verified: {one_line(what, 200)}\n")
+    # Named by content, so that doing this twice around a crash leaves one ref.
+    ref = f"{landing.RECOVERY_REFS}/{receipt.id[:8]}-{tree[:8]}"
+    landing.keep_under_ref(copy.repository, copy.git, saved, receipt.head, ref)
+    ledger.add_recovery_refs(ref)
+    return ref

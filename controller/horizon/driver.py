@@ -1,43 +1,57 @@
 """Takes the steps that `next_step` chooses. Every command that runs a horizon ends here."""
 
 import contextlib
+import functools
 import logging
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
 
 from ...errors import Refusal, Stop, interrupted
-from ...receipts.events import CheckEnded, Notice
-from ...receipts.plan import ReferenceServer
-from ...sandbox.owner import new_owner
-from ...sandbox.seams import Destination
-from ..bank.memory_bank import Bank
-from ..bank.places import BankPlace, PrivateBank, TreeBank
-from ..evidence.checker import Checker
-from ..evidence.proof import Prover
-from ..model.lookups import Lookups
-from ..model.loop import Loop
-from ..model.meter import Meter
-from ..providers.provider import Provider
+from ...receipts.events import CheckEnded, CheckStarted, Notice
+from ...receipts.evidence import CheckRun, Phase
+from ...receipts.ledger import Ledger, in_flight
+from ...receipts.plan import ReferenceServer, RowId
+from ...receipts.receipt import Review
+from ..agent.loop import Loop
+from ..agent.meter import Meter
+from ..agent.providers.provider import Provider
+from ..agent.references import Lookups
+from ..bank.memory_bank import code_differs, read_commit
+from ..evidence.checker import Watcher
 from ..stops import as_stop
-from ..workspace.workspace import Workspace
-from . import steps
+from ..workspace import Workspace
+from .agenda import Agenda
+from .bank_agenda import agenda_of
 from .briefs import Briefs
-from .closure import Closure
+from .closure import Closure, retain_summary, verify_head
 from .committer import Committer
-from .dependencies import Extend, add_dependencies
-from .facts import gather_facts
-from .gate import Gates
-from .ledger import Ledger, in_flight
-from .machine import next_step
-from .opening import commit_plan
-from .pauses import stop_for
-from .readiness import Readiness
-from .retention import retain_summary
-from .review import Findings, Reviews
-from .rows import Rows
-from .verifier import Verifier
-from .worker import Worker
+from .machine import Do, Facts, Step, next_step, stop_for
+from .opening import Extend, add_dependencies, commit_plan, run_baseline
+from .review import Reviewers, fix_findings, open_review, stop_review
+from .worker import Worker, run_row
 
 log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class _Recorder(Watcher):
+    """Puts the checks in the journal, and under the horizon's clock."""
+
+    ledger: Ledger
+    meter: Meter
+
+    def seconds_left(self) -> float:
+        return self.meter.seconds_left
+
+    def check_clock(self) -> None:
+        self.meter.check_clock()
+
+    def started(self, name: str, phase: Phase) -> None:
+        self.ledger.record(CheckStarted(name=name, phase=phase))
+
+    def ended(self, run: CheckRun | None) -> None:
+        self.ledger.record(CheckEnded(run=run))
 
 
 class Driver:
@@ -45,97 +59,109 @@ class Driver:
         self,
         ledger: Ledger,
         workspace: Workspace,
-        checker: Checker,
         provider: Provider,
-        destination: Destination,
         extend: Extend,
         references: Sequence[ReferenceServer],
     ) -> None:
-        receipt, limits = ledger.receipt, ledger.receipt.plan.limits
+        receipt, journal = ledger.receipt, ledger.journal
         self._ledger = ledger
         self._workspace = workspace
-        self._destination = destination
         self._extend = extend
         self._references = references
-        in_tree = TreeBank(workspace.git, receipt)
-        self._bank_place: BankPlace = PrivateBank(receipt) if receipt.plan.keeps_bank_private else in_tree
-        meter = Meter(limits, ledger.journal, receipt.approved_at.timestamp(), receipt.spent_elsewhere)
-        lookups = Lookups(references, ledger.journal, workspace)
-        loop = Loop(provider, ledger.journal, meter, workspace.cancel, ledger.save, ledger.told, lookups)
-        checker.seconds_left = lambda: meter.seconds_left
-        checker.recall(event.run for event in ledger.journal.events if isinstance(event, CheckEnded) and event.run)
-        briefs = Briefs(receipt, workspace, in_tree.read, provider.settings.max_history_chars)
-        worker = Worker(ledger, loop, briefs)
-        self._verifier = Verifier(
-            ledger, workspace, checker, Prover(workspace, checker, ledger.record, meter.check_clock)
+        self._bank_at = functools.lru_cache(1)(partial(read_commit, workspace.git))
+        meter = Meter(receipt.plan.limits, journal, receipt.approved_at.timestamp(), receipt.spent_elsewhere)
+        loop = Loop(
+            provider,
+            journal,
+            meter,
+            workspace.cancel,
+            ledger.save,
+            ledger.told,
+            Lookups(references, journal, workspace),
         )
-        gates = Gates(receipt, workspace, self._verifier, self._bank_place, in_tree.read)
-        self._committer = Committer(ledger, workspace, destination, self._bank_place)
-        self._rows = Rows(ledger, self._committer, gates, worker)
-        self._reviews = Reviews(ledger, workspace, self._verifier, loop, briefs)
-        self._findings = Findings(ledger, self._committer, gates, worker)
-        self._closure = Closure(ledger, self._committer, gates, loop, briefs)
+        briefs = Briefs(receipt.plan, workspace, provider.settings.max_history_chars)
+        workspace.checker.watcher = _Recorder(ledger, meter)
+        workspace.checker.recall(event.run for event in journal.events if isinstance(event, CheckEnded) and event.run)
+        self._committer = Committer(ledger, workspace)
+        self._worker = Worker(ledger, loop, briefs)
+        self._reviewers = Reviewers(ledger, workspace, loop, briefs)
+        self._closure = Closure(ledger, workspace, self._committer, loop, briefs)
 
     def drive(self) -> None:
         """Take steps until the horizon completes, stops or gets another image. The receipt says which."""
-        ledger, receipt = self._ledger, self._ledger.receipt
+        ledger, workspace = self._ledger, self._workspace
         try:
-            receipt.owner = new_owner()
-            ledger.enter("running")
-            while receipt.open and receipt.image_id == self._workspace.sandbox.image_id:
-                if self._workspace.cancel.is_set():
+            ledger.start(workspace.sandbox.engine.owner)
+            while ledger.receipt.open and ledger.receipt.image_id == workspace.sandbox.image.id:
+                if workspace.cancel.is_set():
                     raise interrupted()
-                bank = self._bank_place.read()
-                facts = gather_facts(receipt, bank, self._workspace.git, self._destination, self._verifier.settings())
-                self._take(next_step(receipt, bank, facts), bank)
+                agenda = agenda_of(ledger.receipt, self._bank_at(ledger.receipt.head))
+                self._take(next_step(agenda, self._facts(agenda)), agenda)
         except BaseException as error:
-            self._workspace.close()  # it frees the disk space that was held for recording this
+            workspace.containers.close()  # it frees the disk space that was held for recording this
             ledger.stop(as_stop(error), self._fingerprint())
             ledger.close()
             if not isinstance(error, Exception):
                 raise
 
-    def _take(self, step: steps.Step, bank: Bank) -> None:
-        receipt, writer = self._ledger.receipt, steps.writer_of(step)
+    def _take(self, step: Step, agenda: Agenda) -> None:
+        ledger, workspace, committer = self._ledger, self._workspace, self._committer
+        milestone, iteration = step.milestone, step.iteration
         log.debug("step %s", step)
-        match step:
-            case steps.Rebuild():
-                self._committer.rebuild()
-            case steps.FinishLanding():
-                self._committer.finish_landing()
-            case steps.Shelve():
-                self._committer.shelve()
-            case steps.RunBaseline():
-                self._verifier.run_baseline()
-            case steps.CommitPlan():
-                commit_plan(receipt, self._workspace.objects, self._committer)
-            case steps.AddDependencies():
-                add_dependencies(receipt, self._workspace.objects, self._committer, self._extend)
-            case steps.RunRow(row):
-                self._rows.run(row, bank)
-            case steps.OpenReview(milestone):
-                self._findings.open_review(milestone, bank)
-            case steps.RunReview(milestone, iteration):
-                self._reviews.run(
-                    milestone, iteration, bank, lambda: self._closure.start_checks_ahead(milestone, iteration, bank)
-                )
-            case steps.FixFindings():
-                assert writer
-                self._findings.fix(writer, bank)
-            case steps.StopReview(milestone):
-                self._findings.stop(milestone, bank)
-            case steps.CloseMilestone():
-                assert writer
-                self._closure.close(writer, bank)
-                retain_summary(self._ledger, writer.milestone, self._references, self._workspace.cancel)
-            case steps.VerifyHead():
-                self._verifier.verify_head(Readiness(receipt, bank).existing_checks())
-            case steps.Complete():
-                if len(self._ledger.told()) > self._ledger.heard_by_a_model():
-                    self._ledger.record(Notice(text="Your last message came after the model's last request."))
-                self._ledger.enter("completed")
+        match step.do:
+            case Do.REBUILD:
+                committer.rebuild()
+            case Do.FINISH_LANDING:
+                committer.finish_landing()
+            case Do.SHELVE:
+                committer.shelve()
+            case Do.RUN_BASELINE:
+                run_baseline(ledger, workspace.checker)
+            case Do.COMMIT_PLAN:
+                commit_plan(agenda, workspace.objects, committer)
+            case Do.ADD_DEPENDENCIES:
+                add_dependencies(agenda, workspace.objects, committer, self._extend)
+            case Do.RUN_ROW:
+                run_row(RowId(milestone=milestone, item=step.item), agenda, workspace, self._worker, committer)
+            case Do.OPEN_REVIEW:
+                open_review(milestone, agenda, committer)
+            case Do.RUN_REVIEW:
+                meanwhile = partial(self._closure.start_checks_ahead, milestone, iteration, agenda)
+                self._reviewers.review(milestone, iteration, agenda, meanwhile)
+            case Do.FIX_FINDINGS:
+                fix_findings(ledger.receipt.review_of(milestone), agenda, workspace, self._worker, committer)
+            case Do.STOP_REVIEW:
+                stop_review(ledger.receipt.review_of(milestone), agenda, committer)
+            case Do.CLOSE_MILESTONE:
+                self._closure.close(milestone, agenda)
+                retain_summary(ledger, milestone, self._references, workspace.cancel)
+            case Do.VERIFY_HEAD:
+                verify_head(ledger, workspace.checker, agenda.existing_checks())
+            case Do.COMPLETE:
+                if len(ledger.told()) > ledger.heard_by_a_model():
+                    ledger.record(Notice(text="Your last message came after the model's last request."))
+                ledger.end("completed")
             case _:
-                raise stop_for(step, receipt)
+                raise stop_for(step, agenda)
+
+    def _facts(self, agenda: Agenda) -> Facts:
+        receipt, git = agenda.receipt, self._workspace.git
+        still_open = [planned.id for planned in agenda.proposal.milestones if not receipt.progress(planned.id).closed]
+        reviews = filter(None, map(receipt.last_review, still_open))
+        return Facts(
+            branch_moved=self._committer.destination.tip() != receipt.head,
+            outdated_reviews=[review.milestone for review in reviews if self._is_outdated(review, agenda)],
+            closed_elsewhere=[name for name in still_open if agenda.was_closed_elsewhere(git, name)],
+        )
+
+    def _is_outdated(self, review: Review, agenda: Agenda) -> bool:
+        git, head = self._workspace.git, agenda.receipt.head
+        settings = [self._workspace.checker.setting(check) for check in agenda.proposal.checks]
+        if any(run.setting not in settings for run in review.checks):
+            return True
+        return review.head != head and (
+            code_differs(git, agenda.bank, review.head, head) or agenda.has_changed_since(git, review)
+        )
 
     def _fingerprint(self) -> str:
         """The working copy's tree, by which a later launch can tell that nothing has touched it."""

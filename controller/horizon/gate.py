@@ -2,24 +2,24 @@
 
 import hashlib
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 from ...errors import Refusal
-from ...receipts.evidence import CheckRun, OutdatedTest, TestEvidence
+from ...receipts.evidence import OutdatedTest
+from ...receipts.ledger import Ledger
 from ...receipts.plan import Check
-from ...receipts.receipt import Receipt
-from ...sandbox.checkout import Hazardous, Survey
-from ...sandbox.git import Change, nul_joined
-from ...sandbox.hazards import unfit_to_land
-from ..bank.memory_bank import Bank
-from ..bank.places import BankPlace, Files
-from ..evidence.claim import CheckFailed, Claim
+from ...receipts.receipt import Commit, Receipt
+from ...sandbox.git.checkout import Hazardous, Survey, unfit_to_land
+from ...sandbox.git.gateway import Change, nul_joined
+from ..evidence.checker import Checker
+from ..evidence.claim import CheckFailed, Claim, Proof, Reference
+from ..evidence.proof import prove
 from ..evidence.telling import command_of, proof_line
 from ..scope import Scope
 from ..text import some_of
-from ..workspace.workspace import Workspace
-from .verifier import Verifier
+from ..workspace import Workspace
+from .agenda import Agenda
 
 # Tools' caches come and go, and naming them would only distract.
 TOOL_LITTER = re.compile(r"(^|/)(\.[^/]*|__pycache__|node_modules|[^/]*\.egg-info)/|\.py[co]$")
@@ -35,27 +35,43 @@ class Candidate:
     ignored: list[str]
 
 
-@dataclass(frozen=True)
-class Verified:
-    tree: str
-    work_tree: str
-    changes_files: bool
-    runs: list[CheckRun]
-    tests: TestEvidence | None
-    left_out: list[str]
+def references_for(receipt: Receipt, checker: Checker, checks: Sequence[Check]) -> dict[str, Reference]:
+    """What each check must be compared with: its run on the last commit that it accepted."""
+    found, made = {}, [commit.id for commit in receipt.commits]
+    for check in (check for check in checks if not check.provided_by or check.name in receipt.accepted_at):
+        commit = receipt.accepted_at.get(check.name, receipt.plan.base)
+        is_ours = commit in made or commit == receipt.plan.base
+        since = receipt.commits[made.index(commit) + 1 if commit in made else 0 :] if is_ours else []
+        declared = [old for one in since if one.tests and one.id not in receipt.withdrawn for old in one.tests.outdated]
+        if commit and not checker.source.git.has(commit):  # the user rewrote it, and the copy was made anew
+            commit = receipt.head
+        found[check.name] = Reference(checker.job_on(commit, check, trusted=commit == receipt.plan.base), declared)
+    return found
+
+
+def prove_head(ledger: Ledger, checker: Checker, checks: Sequence[Check]) -> Proof:
+    """Raises CheckFailed. A check that has passed on this very tree does not run again."""
+    head, references = ledger.receipt.head, references_for(ledger.receipt, checker, checks)
+    proof = prove(checker, Claim(checks, head, checker.source.git.tree_id(head), references))
+    ledger.accept_checks(check.name for check in checks)
+    return proof
 
 
 @dataclass(frozen=True)
 class Gate:
+    """For work on top of the horizon's last commit. The agenda's edits are part of the tree that the checks see."""
+
     workspace: Workspace
-    verifier: Verifier
-    head: str
-    scope: Scope
+    agenda: Agenda
+    globs: Sequence[str]
     checks: Sequence[Check]
-    # The marker and review gate lines. They are part of the tree that the checks see.
-    host_files: Files
+    # The test files that must fail without the rest.
     tests: Sequence[str] = ()
     must_change: bool = False
+
+    @property
+    def scope(self) -> Scope:
+        return Scope(self.globs, self.agenda.bank.belongs_to_host)
 
     def candidate(self) -> Candidate:
         """Stage the work, if it is safe to read and within scope."""
@@ -67,11 +83,12 @@ class Gate:
         copy.discard(path for path in survey.ignored if path.endswith(".gitattributes"))
         self.scope.require(survey.untracked)  # before Git hashes what may be thousands of stray files
         work_tree = copy.stage(survey.changed)
-        changes = copy.git.changes(self.head, work_tree)
+        changes = copy.git.changes(self.agenda.receipt.head, work_tree)
         paths = [change.path for change in changes]
         self.scope.require(paths)
         self._refuse_unfit(changes)
-        return Candidate(copy.tree_with_files(work_tree, self.host_files), work_tree, paths, self._ignored_work(survey))
+        tree = copy.tree_with_files(work_tree, self.agenda.edits)
+        return Candidate(tree, work_tree, paths, self._ignored_work(survey))
 
     def _ignored_work(self, survey: Survey) -> list[str]:
         copy = self.workspace.objects
@@ -94,24 +111,26 @@ class Gate:
             raise Hazardous(unfit)
 
     def claim(self, candidate: Candidate, declared: Sequence[OutdatedTest] = ()) -> Claim:
-        return self.verifier.claim(self.checks, candidate.tree, self.tests, declared)
+        references = references_for(self.agenda.receipt, self.workspace.checker, self.checks)
+        return Claim(self.checks, self.agenda.receipt.head, candidate.tree, references, self.tests, declared)
 
     def run_check(self, check: Check) -> str:
-        claim = self.verifier.claim([check], self.candidate().tree)
+        claim = replace(self, checks=[check], tests=()).claim(self.candidate())
         try:
-            proof = self.verifier.prover.prove(claim, only_green=True)
+            proof = prove(self.workspace.checker, claim, only_green=True)
         except CheckFailed as failure:
             return failure.text
         return f"{command_of(proof.runs[0])} passed: {proof_line(proof.runs, proof.evidence(()))}."
 
-    def verify(self, declared: Sequence[OutdatedTest] = ()) -> Verified:
+    def verify(self, declared: Sequence[OutdatedTest] = ()) -> Commit:
+        """The record of the commit to be, with its evidence. Its `paths` are the model's changes."""
         candidate = None
         try:
             candidate = self.candidate()
             if self.must_change and not candidate.paths:
                 text = "No file has changed, so there is nothing to commit. Do the task, or call block and say why not."
                 raise Refusal(text, "gate", "changed no file")
-            proof = self.verifier.prover.prove(self.claim(candidate, declared))
+            proof = prove(self.workspace.checker, self.claim(candidate, declared))
         except Refusal as refusal:
             attempt = (refusal.reason, candidate.tree if candidate else refusal.text, declared)
             refusal.gate_failure = hashlib.sha256(ascii(attempt).encode()).hexdigest()
@@ -120,38 +139,7 @@ class Gate:
             raise
         installed = self.workspace.objects.installed
         leftovers = [*installed.mounted, *installed.copied] if installed else []
-        left_out = [
-            path for path in candidate.ignored if self.scope.reaches(path) and path.rstrip("/") not in leftovers
-        ]
-        return Verified(
-            candidate.tree,
-            candidate.work_tree,
-            bool(candidate.paths),
-            proof.runs,
-            proof.evidence(declared),
-            left_out[:20],
-        )
-
-
-@dataclass(frozen=True)
-class Gates:
-    """Makes the gate for work on top of a horizon's last commit."""
-
-    receipt: Receipt
-    workspace: Workspace
-    verifier: Verifier
-    bank_place: BankPlace
-    project_bank: Callable[[], Bank]
-
-    def gate(
-        self,
-        globs: Sequence[str],
-        checks: Sequence[Check],
-        bank_edits: Files,
-        tests: Sequence[str] = (),
-        *,
-        must_change: bool = False,
-    ) -> Gate:
-        scope = Scope(globs, self.project_bank().belongs_to_host)
-        host_files = self.bank_place.in_tree(bank_edits)
-        return Gate(self.workspace, self.verifier, self.receipt.head, scope, checks, host_files, tests, must_change)
+        left_out = [path for path in candidate.ignored if self.scope.reaches(path)]
+        left_out = [path for path in left_out if path.rstrip("/") not in leftovers]
+        evidence = {"checks": proof.runs, "tests": proof.evidence(declared), "left_out": left_out[:20]}
+        return Commit(kind="row", tree=candidate.tree, work_tree=candidate.work_tree, paths=candidate.paths, **evidence)

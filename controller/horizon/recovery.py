@@ -2,27 +2,21 @@
 
 from dataclasses import dataclass
 
-from ...errors import Exit, Refusal, Stop
+from ...errors import Exit, Refusal, Stop, needs_review, stale
 from ...receipts.events import Dropped, Recovered, Said
-from ...receipts.ids import ConversationId
-from ...receipts.receipt import Review
-from ...sandbox.checkout import Hazardous
-from ...sandbox.rewrites import standing_on
-from ...sandbox.seams import Destination
-from ...sandbox.working_copy import WorkingCopy
-from ..bank.loading import read_commit
-from ..bank.places import PrivateBank
-from ..prompts import notice
+from ...receipts.ledger import Ledger, describe, in_flight
+from ...receipts.plan import ConversationId
+from ...receipts.receipt import Receipt, Review
+from ...sandbox.git.checkout import Hazardous
+from ...sandbox.git.rewrites import standing_on
+from ...sandbox.git.working_copy import WorkingCopy
+from ..agent.prompts import notice
+from ..bank.memory_bank import code_differs, read_commit
 from ..text import indented, joined
-from .facts import code_differs
-from .instructions import instructions
-from .ledger import Ledger, describe, in_flight
-from .partial_work import keep_partial_work, partial_work
-from .review import reviewers
-
-
-def _needs_review(cause: str) -> Stop:
-    return Stop(Exit.REVIEW, cause, next_words="recover")
+from .agenda import Agenda
+from .bank_agenda import agenda_of
+from .briefs import instructions
+from .committer import destination_of, keep_partial_work, partial_work
 
 
 @dataclass(frozen=True)
@@ -41,12 +35,18 @@ class StopReport:
 
 
 class Recovery:
-    def __init__(self, ledger: Ledger, copy: WorkingCopy, destination: Destination) -> None:
+    def __init__(self, ledger: Ledger, copy: WorkingCopy) -> None:
         self._ledger = ledger
-        self._receipt = ledger.receipt
         self._copy = copy
         self._users_git = copy.repository.git
-        self._destination = destination
+        self._destination = destination_of(copy.repository, ledger.receipt)
+
+    @property
+    def _receipt(self) -> Receipt:
+        return self._ledger.receipt
+
+    def _agenda_at(self, commit: str) -> Agenda:
+        return agenda_of(self._receipt, read_commit(self._copy.git, commit))
 
     def reopen_copy(self) -> None:
         """Make the working copy usable again. If it was deleted with work in it, that needs a person's eye."""
@@ -56,23 +56,19 @@ class Recovery:
             return
         if receipt.head and not self._users_git.has(receipt.head):
             cause = "The working copy is gone, and so is the horizon's last commit."
-            raise Stop(Exit.REVIEW, cause, "Plan again from the branch as it is.", "recover --abandon")
+            raise needs_review(cause, "Plan again from the branch as it is.", "recover --abandon")
         pending = receipt.landing if receipt.landing and self._users_git.has(receipt.landing.id) else None
-        if receipt.stopped:
-            receipt.stopped.fingerprint = ""
+        ledger.forget_fingerprint()
         if not pending:
             if owner := receipt.working_copy.owner:
-                ledger.stop(
-                    _needs_review(f"The working copy was deleted, with the work on {owner.key}. That starts anew.")
-                )
+                cause = f"The working copy was deleted, with the work on {owner.key}. That starts anew."
+                ledger.stop(needs_review(cause))
             ledger.release_copy()
         copy.create(receipt.head, also=pending.id if pending else "")
         if pending and pending.work_tree:  # make that tree again
             bank, changes = read_commit(copy.git, receipt.head), copy.git.changes(receipt.head, pending.id)
-            pending.work_tree = copy.tree_with_changes(
-                receipt.head, [c for c in changes if not bank.belongs_to_host(c.path)]
-            )
-            ledger.begin_landing(pending, receipt.working_copy.bank)
+            work = copy.tree_with_changes(receipt.head, [one for one in changes if not bank.belongs_to_host(one.path)])
+            ledger.begin_landing(pending.model_copy(update={"work_tree": work}))
 
     def prove_checkpoint(self) -> bool:
         """Whether the horizon can go on unasked. If not, the receipt now says why."""
@@ -81,9 +77,9 @@ class Recovery:
             # A recorded commit is certain, whatever stood in its landing's way.
             return bool(self._receipt.landing) and not in_flight(ledger.journal.events)
         if in_flight(ledger.journal.events):
-            ledger.stop(_needs_review("The controller ended without warning."))
+            ledger.stop(needs_review("The controller ended without warning."))
         elif stopped and stopped.fingerprint and stopped.fingerprint != self._tree_on_disk():
-            ledger.stop(_needs_review("The working copy has changed since the horizon paused."))
+            ledger.stop(needs_review("The working copy has changed since the horizon paused."))
         else:
             return True
         return False
@@ -107,9 +103,7 @@ class Recovery:
             new_commits = self._users_git.line("log", "-100", "--format=%h %s", shown).splitlines()
             new_commits = new_commits or [f"none: the branch was moved back to {tip[:12]}"]
         latest = filter(None, (receipt.last_review(milestone.id) for milestone in receipt.plan.proposal.milestones))
-        current = (
-            review for review in latest if review.iteration == receipt.progress(review.milestone).review_iteration
-        )
+        current = (one for one in latest if one.iteration == receipt.progress(one.milestone).review_iteration)
         open_review = next((review for review in current if review.blocking and not receipt.waiver_of(review)), None)
         uncertain = [describe(event) for event in in_flight(self._ledger.journal.events)]
         return StopReport(uncertain, self._partial_diff() if self._copy.exists else "", new_commits, tip, open_review)
@@ -119,12 +113,11 @@ class Recovery:
             tree = self._ledger.recorded_work()
             tree = self._copy.stage(self._copy.survey().changed) if tree is None else tree
         except Hazardous as refusal:
-            return "It cannot be shown, as it holds:" + indented(
-                f"{path}: {what}" for path, what in refusal.hazards.items()
-            )
+            hazards = indented(f"{path}: {what}" for path, what in refusal.hazards.items())
+            return f"It cannot be shown, as it holds:{hazards}"
         return self._copy.git.diff(self._receipt.head, tree) if tree else ""
 
-    def _settle_landing(self) -> None:
+    def _record_what_landed(self) -> None:
         """A commit that did land is history, not partial work."""
         if self._has_landed():
             self._ledger.end_landing(copy_is_current=False)
@@ -133,21 +126,21 @@ class Recovery:
         receipt = self._receipt
         if not tip:
             restore = f"git branch {receipt.plan.branch} {receipt.head[:12]}"
-            raise Stop(Exit.STALE, f"The branch {receipt.plan.branch} is gone.", f"Run `{restore}`.", "recover")
+            raise stale(f"The branch {receipt.plan.branch} is gone.", f"Run `{restore}`.", "recover")
         self._copy.git.receive(self._users_git, tip, known=receipt.head if self._users_git.has(receipt.head) else "")
 
     def _adopt(self, tip: str, work: str) -> None:
         """Move the horizon onto the branch's new tip, which the copy has received, with the tree `work` on top."""
-        receipt, git = self._receipt, self._copy.git
+        receipt, git, agenda = self._receipt, self._copy.git, self._agenda_at(self._receipt.head)
         for name, progress in receipt.milestones.items():  # half a review of other code is worth nothing
-            for reviewer in reviewers(receipt.plan, name, progress.review_iteration):
+            for reviewer in agenda.reviewers(name, progress.review_iteration):
                 if reviewer.key in receipt.usage.turns:
                     self._ledger.record(Dropped(key=reviewer.key))
         # What the user's commits do to the tests is theirs. A check that has yet to see our own work stays behind.
-        bank, accepted = read_commit(git, receipt.head), dict(receipt.accepted_at)
+        accepted = dict(receipt.accepted_at)
         for check in receipt.plan.proposal.checks:
             since = accepted.get(check.name, None if check.provided_by else receipt.plan.base)
-            if since is not None and not code_differs(git, bank, since, receipt.head):
+            if since is not None and not code_differs(git, agenda.bank, since, receipt.head):
                 accepted[check.name] = tip
         made = [commit.id for commit in receipt.commits]
         standing = standing_on(git, tip, made, receipt.plan.base)
@@ -155,26 +148,18 @@ class Recovery:
         self._ledger.adopt(tip, work, accepted, withdrawn)
 
     def _changed_instructions(self, owner: ConversationId, tip: str) -> str:
-        receipt, git = self._receipt, self._copy.git
-
-        def at(commit: str) -> list[str]:
-            bank = PrivateBank(receipt).read() if receipt.plan.keeps_bank_private else read_commit(git, commit)
-            return instructions(git, commit, bank, receipt.plan.proposal, owner)
-
-        old, new = at(receipt.head), at(tip)
+        commits = (self._receipt.head, tip)
+        old, new = (instructions(self._copy.git, commit, self._agenda_at(commit), owner) for commit in commits)
         return joined(*([part for part in new if part not in old] or new)) if old != new else ""
 
     def go_on(self, report: StopReport) -> None:
         """`--continue`: keep the partial work, and adopt the branch's new commits."""
+        self._record_what_landed()
         ledger, receipt, stopped = self._ledger, self._receipt, self._receipt.stopped
-        self._settle_landing()
         owner = receipt.working_copy.owner
         last_call = ledger.closing_tool(owner) if owner else ""
-        note = (
-            notice("changed")
-            if stopped and stopped.exit == Exit.REVIEW and not (report.uncertain or receipt.landing)
-            else ""
-        )
+        was_changed = stopped and stopped.exit == Exit.REVIEW and not (report.uncertain or receipt.landing)
+        note = notice("changed") if was_changed else ""
         if report.tip != receipt.head:
             self._receive(report.tip)
             if not owner:  # nobody's changes must never land with the next row
@@ -182,9 +167,7 @@ class Recovery:
             work = partial_work(ledger, self._copy) if owner else ""
             if (moved := self._copy.transplant(receipt.head, work, report.tip) if work else "") is None:
                 cause = "The partial work conflicts with the branch's new commits."
-                raise Stop(
-                    Exit.REVIEW, cause, "Keep it under a ref and start anew on top of them.", "recover --set-aside"
-                )
+                raise needs_review(cause, "Keep it under a ref and start anew on top of them.", "recover --set-aside")
             # Said first: a crash in between then repeats the news instead of losing it.
             if owner and (changed := self._changed_instructions(owner, report.tip)):
                 ledger.record(Said(key=owner.key, text=notice("instructions", instructions=changed)))
@@ -202,7 +185,7 @@ class Recovery:
 
     def _keep_work(self) -> None:
         if self._copy.exists:
-            self._settle_landing()
+            self._record_what_landed()
             keep_partial_work(self._ledger, self._copy)
         self._ledger.release_copy()
 
@@ -217,7 +200,7 @@ class Recovery:
     def abandon(self) -> None:
         self._keep_work()
         self._ledger.record(Recovered(text="abandon"))
-        self._ledger.enter("abandoned")
+        self._ledger.end("abandoned")
 
     def _try_again(self, report: StopReport, how: str) -> None:
         stopped = self._receipt.stopped
@@ -225,6 +208,6 @@ class Recovery:
             self._ledger.retry_blocked_rows()
         # One more fix for a repeated finding; a fix of the user's own gets a review instead.
         if report.open_review and how != "waive" and not report.new_commits:
-            report.open_review.repeated = False
+            self._ledger.allow_another_fix(report.open_review)
         self._ledger.record(Recovered(text=how))
         self._ledger.stop(Stop(Exit.INTERRUPTED, "Recovered, and not yet resumed."))

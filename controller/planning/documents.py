@@ -5,13 +5,12 @@ import mimetypes
 import re
 import threading
 import time
-from concurrent.futures import wait
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
-from ...errors import Exit, Stop, interrupted
-from ...receipts.record import encodable
-from ..background import in_background
+from ...errors import Stop, bad_usage
+from ...receipts.stored import encodable
+from ..background import in_background, result_of
 from ..named_files import read_limited
 
 DOCUMENT_BYTES = 20 << 20
@@ -28,27 +27,20 @@ class Document:
 
 
 def _unusable(name: str, why: str, fix: str) -> Stop:
-    return Stop(Exit.USAGE, f"The context {name} cannot be used: {why}.", fix)
+    return bad_usage(f"The context {name} cannot be used: {why}.", fix)
 
 
 def load_document(source: str, cancel: threading.Event) -> Document:
     if source.startswith(("http://", "https://")):
         # Without its credentials and query, as the name is stored and sent to the model.
         name = re.sub(r"(?<=://)[^/]*@", "", re.split("[?#]", source)[0], count=1)
-        download = in_background(lambda: _download(source, name))
-        deadline = time.monotonic() + DOWNLOAD_SECONDS
-        while not wait([download], 0.1).done:
-            if cancel.is_set():
-                raise interrupted()
-            if time.monotonic() > deadline:
-                raise _unusable(name, f"it took over {DOWNLOAD_SECONDS} s to download", "Save it, and name the file.")
-        data, suffix, charset = download.result()
+        try:
+            data, suffix, charset = result_of(in_background(lambda: _download(source, name)), cancel, DOWNLOAD_SECONDS)
+        except TimeoutError:
+            raise _unusable(name, f"it took over {DOWNLOAD_SECONDS} s", "Save it, and name the file.") from None
     else:
-        path = Path(source)
-        name = path.name
-        data = read_limited(path, "context", DOCUMENT_BYTES)
-        suffix = path.suffix.lower()
-        charset = None
+        name, suffix, charset = Path(source).name, Path(source).suffix.lower(), None
+        data = read_limited(Path(source), "context", DOCUMENT_BYTES)
     try:
         text = _convert(name, data, suffix, charset) if suffix in CONVERTERS else data.decode(charset or "utf-8-sig")
     except (UnicodeDecodeError, LookupError) as error:
@@ -104,6 +96,5 @@ def _convert(name: str, data: bytes, suffix: str, charset: str | None) -> str:
         converter = getattr(converters, f"{CONVERTERS[suffix]}Converter")()
         return str(converter.convert(io.BytesIO(data), StreamInfo(extension=suffix, charset=charset)).markdown)
     except Exception as error:  # each format's parser has errors of its own
-        raise _unusable(
-            name, f"it is not a readable {suffix} file ({error})", "Export it again, or as text."
-        ) from error
+        why = f"it is not a readable {suffix} file ({error})"
+        raise _unusable(name, why, "Export it again, or as text.") from error

@@ -1,125 +1,71 @@
 """Turns a proposal into a plan, or into the reasons why the user must not see it."""
 
 import posixpath
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from ...errors import Refusal
-from ...receipts.plan import Check, Dependency, Limits, Operation, Plan, Proposal, ReferenceServer, SandboxTerms
-from ...sandbox.probe import missing_programs
-from ..bank.memory_bank import Bank
-from ..bank.planned_files import planned_files
+from ...globs import covers
+from ...receipts.plan import Limits, Plan, Proposal
+from ..bank.status_file import item_key
 from ..limits import USER_ONLY
-from ..scope import covers
-from ..text import bullets
-from ..workspace.workspace import Workspace
-from .bank_rules import edit_faults, order_faults, rows_left, workable
-from .terms import is_projects_own, term_faults
-
-PRIVATE_MILESTONE = "M01"
+from ..scope import path_fault
+from ..text import bullets, some_of
+from .bank_basis import basis_of
+from .basis import Outline, PlanningContext
 
 
 @dataclass(frozen=True)
 class Draft:
-    """A valid plan, with the bank as it will be once the plan is committed."""
+    """A valid plan."""
 
     plan: Plan
-    bank: Bank
+    outline: Outline
 
 
-@dataclass
-class PlanningContext:
-    """What a plan is made on, and what the user has asked of it."""
-
-    workspace: Workspace
-    project_bank: Bank
-    operation: Operation
-    request: str
-    image: str
-    shares: list[str]
-    default_limits: Limits
-    chosen_limits: Mapping[str, float] = field(default_factory=dict)
-    milestone: str | None = None
-    saved_checks: Sequence[Check] = ()
-    sandbox: SandboxTerms = field(default_factory=SandboxTerms)
-    # Why these packages cannot be added, if they cannot.
-    dependency_fault: Callable[[Sequence[Dependency]], str] = lambda _: "No package can be added here."
-    references: Sequence[ReferenceServer] = ()
-    _has_program: dict[str, bool] = field(default_factory=dict)
-
-    @cached_property
-    def bank(self) -> Bank:
-        """The bank that the plan adds to."""
-        return Bank({}) if self.operation == "do" else self.project_bank
-
-    @cached_property
-    def base(self) -> str:
-        return self.workspace.objects.head()
-
-    @cached_property
-    def tracked(self) -> list[str]:
-        return self.workspace.git.files(self.base)
-
-    def missing_programs(self, programs: Collection[str]) -> list[str]:
-        """Nothing changes while a plan is made, so each program is looked for once."""
-        if unknown := sorted(set(programs) - self._has_program.keys()):
-            missing = missing_programs(self.workspace.containers, unknown)
-            self._has_program |= {program: program not in missing for program in unknown}
-        return [program for program in programs if not self._has_program[program]]
+class InvalidProposal(Refusal):
+    def __init__(self, faults: Sequence[str]) -> None:
+        self.faults = bullets(list(dict.fromkeys(faults))[:40])
+        super().__init__(f"The proposal is not valid. Fix these and propose again:\n{self.faults}")
 
 
 def validate(context: PlanningContext, proposal: Proposal, *, approved: bool = False) -> Draft:
-    before, objects, private = context.bank, context.workspace.objects, context.operation == "do"
-    if private:
-        _refuse(list(_private_faults(proposal)))
-    files = planned_files(proposal, before)
-    after, committed = before.with_files(files), {} if private else files
-    limits, limit_faults = _limits(context, proposal, after, plans=bool(committed))
-    _refuse(
-        [
-            *_operation_faults(context, proposal, committed),
-            *edit_faults(before, after, proposal, context.operation),
-            *order_faults(after, proposal),
-            *term_faults(proposal, context.shares, context.tracked, approved=approved),
-            *limit_faults,
-            *filter(None, [context.dependency_fault(proposal.dependencies)] if proposal.dependencies else []),
-        ]
-    )
-    _refuse(_program_faults(context, proposal) + ([] if approved else _ignored_path_faults(context, proposal)))
+    objects, outline = context.workspace.objects, basis_of(context.operation).outline(context, proposal)
+    limits, limit_faults = _limits(context, proposal, outline)
+    faults = [
+        *outline.faults,
+        *(
+            f"The row {row.item} could change only files that belong to planning and the host. Use `files`."
+            for _, row in proposal.rows()
+            if row.scope and all(map(context.bank.belongs_to_host, row.scope))
+        ),
+        *term_faults(proposal, context.shares, context.tracked, approved=approved),
+        *limit_faults,
+        *filter(None, [context.dependency_fault(proposal.dependencies)] if proposal.dependencies else []),
+    ]
+    # These ask a container and Git, which can be asked only about terms that are sound.
+    if not faults:
+        faults = _program_faults(context, proposal) + ([] if approved else _ignored_path_faults(context, proposal))
+    if faults:
+        raise InvalidProposal(faults)
     plan = Plan(
         operation=context.operation,
         request=context.request,
         milestone=context.milestone,
         proposal=proposal,
-        diff=objects.git.diff(context.base, objects.tree_with_files(context.base, committed), most_bytes=-1),
+        diff=objects.git.diff(context.base, objects.tree_with_files(context.base, outline.files), most_bytes=-1),
         branch=objects.branch,
         base=context.base,
         image=context.image,
-        image_id=context.workspace.sandbox.image_id,
+        image_id=context.workspace.sandbox.image.id,
         shares=context.shares,
         limits=limits,
-        sandbox=context.sandbox,
+        sandbox=context.workspace.sandbox.terms,
+        references=list(context.references),
         author=objects.repository.identity("author"),
     )
-    return Draft(plan, after)
-
-
-def _refuse(faults: list[str]) -> None:
-    if faults:
-        raise Refusal(
-            f"The proposal is not valid. Fix these and propose again:\n{bullets(list(dict.fromkeys(faults))[:40])}"
-        )
-
-
-def _private_faults(proposal: Proposal) -> Iterator[str]:
-    if [milestone.id for milestone in proposal.milestones] != [PRIVATE_MILESTONE] or not proposal.milestones[0].rows:
-        yield f"Give one milestone, {PRIVATE_MILESTONE}, with at least one row."
-    if proposal.files or any(milestone.retire or milestone.depends_on for milestone in proposal.milestones):
-        yield "There is no bank here: leave out `files`, `retire` and `depends_on`."
-    yield from (
-        f"The row {row.item} needs a `task` and `paths`." for _, row in proposal.rows() if not (row.task and row.scope)
-    )
+    return Draft(plan, outline)
 
 
 def _ignored_path_faults(context: PlanningContext, proposal: Proposal) -> list[str]:
@@ -133,44 +79,19 @@ def _ignored_path_faults(context: PlanningContext, proposal: Proposal) -> list[s
     ]
 
 
-def _operation_faults(context: PlanningContext, proposal: Proposal, files: Mapping[str, bytes | None]) -> Iterator[str]:
-    named, tracked = [milestone.id for milestone in proposal.milestones], set(context.tracked)
-    if not named and not files:
-        yield "The proposal changes nothing and runs nothing. If there is nothing to do, call stop."
-    for path in files:
-        parents = [path[:at] for at, character in enumerate(path) if character == "/"]
-        if (path in tracked and path not in context.bank.files) or any(p in tracked or p in files for p in parents):
-            yield f"{path} is a symbolic link, or lies behind a link or a file, so planning cannot write it."
-    is_deleted = "AGENTS.md" in files and files["AGENTS.md"] is None
-    if is_deleted or (context.operation == "init" and "AGENTS.md" not in {*files, *tracked}):
-        yield "The project must have an AGENTS.md."
-    for row in (row for milestone in proposal.milestones for row in milestone.rows):
-        if row.scope and all(map(context.project_bank.belongs_to_host, row.scope)):
-            yield f"The row {row.item} could change only files that belong to planning and the host. Use `files`."
-    if context.milestone and named != [context.milestone]:
-        yield f"The user asked for {context.milestone} alone."
-    if context.operation == "next":
-        if files:
-            yield "Next changes no file. Leave `files` empty."
-        first = workable(context.bank)[:1]
-        if first and named and named[0] not in (first[0].id, context.milestone) and named[0] not in context.request:
-            yield f"{first[0].id} has priority and has work that is ready, so it comes first."
-
-
-def _limits(context: PlanningContext, proposal: Proposal, bank: Bank, *, plans: bool) -> tuple[Limits, list[str]]:
+def _limits(context: PlanningContext, proposal: Proposal, outline: Outline) -> tuple[Limits, list[str]]:
     open_to_planner = [name for name in Limits.model_fields if name not in USER_ONLY]
-    faults = [
-        f"`limits` can hold only: {', '.join(open_to_planner)}." for n in proposal.limits if n not in open_to_planner
-    ]
+    unknown = proposal.limits.keys() - open_to_planner
+    faults = [f"`limits` can hold only: {', '.join(open_to_planner)}."] if unknown else []
     proposed = {name: value for name, value in proposal.limits.items() if name in open_to_planner}
     limits = context.default_limits.model_copy(update={**proposed, **context.chosen_limits})
     rows = sum(len(milestone.rows) for milestone in proposal.milestones)
-    closing = [m for m in proposal.milestones if m.id in bank.milestones and not rows_left(bank.milestones[m.id], m)]
-    bookkeeping = int(plans) + len(closing) + sum(not milestone.rows for milestone in closing)
+    # A review that no row's commit precedes is opened by a commit of its own.
+    bookkeeping = bool(outline.files) + sum(1 if proposal.milestone(name).rows else 2 for name in outline.closed)
     least = {
         "max_rows": rows,
-        "max_commits": rows + bool(proposal.dependencies) + (0 if context.operation == "do" else bookkeeping),
-        "max_provider_attempts": 2 * rows + 3 * len(closing),
+        "max_commits": rows + bool(proposal.dependencies) + bookkeeping,
+        "max_provider_attempts": 2 * rows + 3 * len(outline.reviewed),
     }
     for name, needed in least.items():
         if getattr(limits, name) < needed and name not in context.chosen_limits:
@@ -185,9 +106,8 @@ def _program_faults(context: PlanningContext, proposal: Proposal) -> list[str]:
         program = check.argv[0]
         if is_projects_own(program):
             program = f"./{posixpath.normpath(posixpath.join(check.cwd, program))}"
-        made_later = is_projects_own(program) and (
-            proposal.prepare or (check.provided_by and covers(scope, program.removeprefix("./")))
-        )
+        is_provided = check.provided_by and covers(scope, program.removeprefix("./"))
+        made_later = is_projects_own(program) and (proposal.prepare or is_provided)
         if not made_later:
             programs[f"the check {check.name}"] = program
     if proposal.dependencies:  # they may bring the programs
@@ -198,3 +118,73 @@ def _program_faults(context: PlanningContext, proposal: Proposal) -> list[str]:
         for user, program in programs.items()
         if program in missing
     ]
+
+
+def is_projects_own(program: str) -> bool:
+    """A program with a relative path comes from the working copy, not from the image."""
+    return "/" in program and not program.startswith("/")
+
+
+def term_faults(
+    proposal: Proposal, shares: Sequence[str], tracked: Sequence[str], *, approved: bool = False
+) -> list[str]:
+    """In a plan that is `approved` already, a `provided_by` that fits two rows means the first."""
+    faults = _check_faults(proposal, approved) + _path_faults(proposal, tracked)
+    return faults + _cache_faults(proposal, shares, tracked)
+
+
+def _check_faults(proposal: Proposal, approved: bool) -> list[str]:
+    rows, checks = list(proposal.rows()), {check.name: check for check in proposal.checks}
+    names = [f"check {check.name}" for check in proposal.checks] + [f"milestone {m.id}" for m in proposal.milestones]
+    names += [f"row {row_id.milestone}/{item_key(row_id.item)}" for row_id, _ in rows]
+    faults = [f"The {name} is listed twice." for name, uses in Counter(names).items() if uses > 1]
+    if proposal.milestones and not checks:
+        faults.append("Give at least one check.")
+    for check in proposal.checks:
+        if not check.argv[0] or "=" in check.argv[0] or check.argv[0].startswith("-"):
+            faults.append(f"The check {check.name} must start with a program. To set a variable, start with `env`.")
+        if check.provided_by is not None and not (providers := proposal.providers_of(check)):
+            faults.append(f"`provided_by` of the check {check.name} must be a row of this proposal, such as M01/T1.")
+        elif check.provided_by is not None and len(providers) > 1 and not approved:
+            fitting = some_of(list(map(str, providers)))
+            faults.append(f"`provided_by` of the check {check.name} fits {fitting}: choose one.")
+        for field, path in (("cwd", check.cwd), ("report", check.report)):
+            if path not in ("", ".") and (fault := path_fault(path)):
+                faults.append(f"`{field}` of the check {check.name} {fault}.")
+    reached = set()
+    for row_id, row in rows:
+        reached.add(row_id)
+        if not row.checks:
+            faults.append(f"The row {row.item} needs at least one check.")
+        if "\n" in row.item or "\r" in row.item:
+            faults.append(f"The item {row.item!r} must be one line.")
+        for name in row.checks:
+            if name not in checks:
+                faults.append(f"The row {row.item} names the check {name}, which is not in `checks`.")
+            elif not reached.issuperset(proposal.providers_of(checks[name])[:1]):
+                faults.append(f"The row {row.item} needs the check {name}, which only a later row provides.")
+    return faults
+
+
+def _path_faults(proposal: Proposal, tracked: Sequence[str]) -> list[str]:
+    faults = []
+    for glob in dict.fromkeys(glob for milestone in proposal.milestones for glob in milestone.fix_scope):
+        if fault := path_fault(glob):
+            faults.append(f"The path {glob!r} {fault}.")
+        elif "*" not in glob and any(path.startswith(f"{glob}/") for path in tracked):
+            faults.append(f"The path {glob!r} is a folder. Write {glob}/** for all that is in it.")
+    return faults
+
+
+def _cache_faults(proposal: Proposal, shares: Sequence[str], tracked: Sequence[str]) -> list[str]:
+    faults = []
+    for cache in proposal.caches:
+        if fault := path_fault(cache):
+            faults.append(f"The cache {cache!r} {fault}.")
+        elif set(cache) & set("*?") or cache.endswith("/") or proposal.caches.count(cache) > 1:
+            faults.append(f"The cache {cache!r} must be one plain folder name, given once, with no slash at its end.")
+        elif any(f"{share}/".startswith(f"{cache}/") for share in shares):
+            faults.append(f"The cache {cache!r} would cover a shared folder. Name a folder inside the share.")
+        elif any(f"{path}/".startswith(f"{cache}/") or cache.startswith(f"{path}/") for path in tracked):
+            faults.append(f"The cache {cache!r} would hide tracked files. A cache is an ignored folder.")
+    return faults

@@ -3,22 +3,12 @@
 import shutil
 import time
 
-from ...receipts.events import (
-    CallStarted,
-    CheckStarted,
-    Committed,
-    Event,
-    Opened,
-    Requested,
-    RequestFailed,
-    StateChanged,
-    count,
-)
+from ...receipts import events
 from ...receipts.plan import Limits
 from ...receipts.usage import Usage
 from ..text import joined, one_line
 from .screen import Screen
-from .spending import spent
+from .status import spent
 from .words import duration, event_line, short_totals
 
 EVENT_SCHEMA = "tabilet.event/1"
@@ -37,33 +27,31 @@ class Progress:
         self._retry_at = 0.0
         self._last_totals = ""
 
-    def _count(self, event: Event) -> None:
-        count(self._usage, event)
-        if isinstance(event, StateChanged):
-            self._usage = event.usage.model_copy(deep=True)
-            self._limits = event.limits
+    def _count(self, event: events.Event) -> None:
+        usage = self._usage = events.counted(self._usage, event)
+        if isinstance(event, events.StateChanged):
+            self._usage, self._limits, self._key = event.usage, event.limits, ""
             self._began = event.at - event.seconds
-            self._key = ""
-        elif isinstance(event, Committed):
-            self._usage.commits += 1
-        elif isinstance(event, Opened) and event.role == "row" and event.key not in self._usage.rows:
-            self._usage.rows.append(event.key)
+        elif isinstance(event, events.Committed):
+            self._usage = usage.model_copy(update={"commits": usage.commits + 1})
+        elif isinstance(event, events.Opened) and event.role == "row" and event.key not in usage.rows:
+            self._usage = usage.model_copy(update={"rows": [*usage.rows, event.key]})
 
-    def __call__(self, event: Event) -> None:
+    def __call__(self, event: events.Event) -> None:
         self._count(event)
-        if isinstance(event, Requested | CallStarted | CheckStarted):
+        if isinstance(event, events.Requested | events.CallStarted | events.CheckStarted):
             self._key = event.key or self._key
             self._since = event.at
             self._doing = _activity(event)
             self._screen.live(self._status)
-        self._retry_at = event.at + event.retry_seconds if isinstance(event, RequestFailed) else 0
+        self._retry_at = event.at + event.retry_seconds if isinstance(event, events.RequestFailed) else 0
         if line := event_line(event):
             text, style = line
-            if isinstance(event, CallStarted):
+            if isinstance(event, events.CallStarted):
                 text = self._call_line(event, text)
             self._screen.note(text, style)
 
-    def _call_line(self, call: CallStarted, text: str) -> str:
+    def _call_line(self, call: events.CallStarted, text: str) -> str:
         """The first call of a reply carries the totals."""
         totals = f"  [turn {self._usage.turns.get(call.key, 0)}, {short_totals(self._usage.tokens)}]"
         shown = "" if totals == self._last_totals else totals
@@ -84,25 +72,23 @@ class Progress:
             f"{spent(usage.tokens.shown(), usage.shown_cost)}"
         )
         clock = f"{duration(now - self._began)} of {duration(limits.max_runtime_seconds)}"
-        return (
-            f"{one_line(self._key or 'baseline', 34)}, turn {turn}/{limits.max_turns_per_row}, {clock}\n{doing}\n{caps}"
-        )
+        where = one_line(self._key or "baseline", 34)
+        return f"{where}, turn {turn}/{limits.max_turns_per_row}, {clock}\n{doing}\n{caps}"
 
 
-def _activity(event: Requested | CallStarted | CheckStarted) -> str:
-    if isinstance(event, Requested):
+def _activity(event: events.Requested | events.CallStarted | events.CheckStarted) -> str:
+    if isinstance(event, events.Requested):
         return THINKING
-    return f"{event.tool} {event.summary}" if isinstance(event, CallStarted) else f"check {event.name} ({event.phase})"
+    if isinstance(event, events.CallStarted):
+        return f"{event.tool} {event.summary}"
+    return f"check {event.name} ({event.phase})"
 
 
-def json_event(event: Event) -> dict[str, object]:
+def json_event(event: events.Event) -> dict[str, object]:
     shown = event.model_dump(mode="json", exclude={"native", "shared", "common", "setup", "state_before"})
-    if isinstance(event, Opened):
+    if isinstance(event, events.Opened):
         shown["text"] = joined(event.common, event.text)
-    if isinstance(event, StateChanged):
-        shown["usage"] |= {
-            "tokens": event.usage.tokens.shown(),
-            "rows": len(event.usage.rows),
-            "cost_usd": event.usage.shown_cost,
-        }
+    if isinstance(event, events.StateChanged):
+        usage = event.usage
+        shown["usage"] |= {"tokens": usage.tokens.shown(), "rows": len(usage.rows), "cost_usd": usage.shown_cost}
     return {"schema": EVENT_SCHEMA, **shown}

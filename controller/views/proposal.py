@@ -3,12 +3,12 @@
 import shlex
 from collections.abc import Iterator, Sequence
 
-from ...receipts.ids import RowId
-from ...receipts.plan import Check, Limits, Plan, PlannedRow, ReferenceServer, SandboxTerms
-from ..api.planning import Proposed
-from ..planning.bank_rules import rows_left
+from ...receipts.plan import Check, Limits, Plan, PlannedRow, ReferenceServer, RowId, SandboxTerms, uses_bank
+from ..operations.amend import Revision
+from ..operations.move import Arrival
+from ..operations.plan import Proposed
 from ..scope import sensitive_reach
-from ..text import one_line, plural
+from ..text import one_line, plural, some_of
 from .screen import Screen
 from .words import usage_line
 
@@ -41,14 +41,13 @@ def show_sandbox(screen: Screen, terms: SandboxTerms) -> None:
     for service in terms.services:
         settings = [f"{name}={value}" for name, value in service.environment.items()]
         started = _command([*settings, service.image, *service.command])
-        screen.show(
-            f"  Service {service.name}, on loopback: {started}\n    {service.image_id or 'to be pulled'}", wrap=False
-        )
+        pinned = service.image_id or "to be pulled"
+        screen.show(f"  Service {service.name}, on loopback: {started}\n    {pinned}", wrap=False)
         if service.health:
             screen.show(f"    ready when this passes: {_command(service.health)}", wrap=False)
 
 
-def reach_of(plan: Plan, globs: Sequence[str], tracked: Sequence[str]) -> str:
+def _reach_of(plan: Plan, globs: Sequence[str], tracked: Sequence[str]) -> str:
     words = [word for check in plan.proposal.checks for part in check.argv for word in part.split()]
     kinds = sensitive_reach(globs, tracked, words + plan.proposal.prepare)
     return f"can change what runs on the host or defines the checks: {', '.join(kinds)}" if kinds else ""
@@ -67,11 +66,8 @@ def show_proposal(screen: Screen, proposed: Proposed, earlier: Proposed | None =
         now = {line for line, _ in _lines(proposed)}
         gone = [line.strip() for line, _ in _lines(earlier) if line not in now and line.startswith(" ")]
         differs = "; so does the diff" if earlier.plan.diff != plan.diff else ""
-        screen.show(
-            f"  A line that starts with * is new{differs}."
-            if earlier.digest != proposed.digest
-            else "  Nothing differs."
-        )
+        is_same = earlier.digest == proposed.digest
+        screen.show("  Nothing differs." if is_same else f"  A line that starts with * is new{differs}.")
         for line in gone:
             screen.show(f"  was: {line}", "dim")
     if plan.diff:
@@ -106,7 +102,7 @@ def show_reference(screen: Screen, server: ReferenceServer) -> None:
         screen.show(f"    The host gives each reviewed milestone's closing summary to {one_line(server.retain_tool)}")
 
 
-def show_terms(screen: Screen, plan: Plan) -> None:
+def _show_terms(screen: Screen, plan: Plan) -> None:
     """All that a plan allows, where its bank is not at hand."""
     proposal = plan.proposal
     screen.show(f"  Request: {one_line(plan.request, 2000)}")
@@ -126,7 +122,7 @@ def show_terms(screen: Screen, plan: Plan) -> None:
 def _lines(proposed: Proposed) -> Iterator[tuple[str, str]]:
     plan, proposal = proposed.plan, proposed.plan.proposal
     for milestone in proposal.milestones:
-        if plan.keeps_bank_private:
+        if not uses_bank(plan.operation):
             yield f"  Done when: {one_line(milestone.acceptance)} ({one_line(milestone.title)})", ""
         for row in milestone.rows:
             yield from _row_lines(proposed, milestone.row_id(row), row)
@@ -134,10 +130,8 @@ def _lines(proposed: Proposed) -> Iterator[tuple[str, str]]:
             yield f"  Review fixes of {milestone.id} may also change: {_joined(milestone.fix_paths)}", ""
     if proposal.boundary:
         yield f"  Leaves out: {one_line(proposal.boundary)}", ""
-    if told := [
-        *(document.name for document in plan.documents),
-        *([plural(len(plan.answers), "answer")] if plan.answers else []),
-    ]:
+    answers = [plural(len(plan.answers), "answer")] if plan.answers else []
+    if told := [document.name for document in plan.documents] + answers:
         yield f"  Workers and reviewers get your request, and: {_joined(told)}", "dim"
     yield "\nChecks", "bold"
     if proposal.prepare:
@@ -153,11 +147,9 @@ def _lines(proposed: Proposed) -> Iterator[tuple[str, str]]:
 
 
 def _row_lines(proposed: Proposed, row_id: RowId, row: PlannedRow) -> Iterator[tuple[str, str]]:
-    in_bank = proposed.bank.milestones[row_id.milestone].find(row.item)[0]
-    is_written_from_task = row.task and (proposed.plan.keeps_bank_private or in_bank.text in proposed.plan.diff)
     yield "", ""
-    yield f"  {one_line(row.item if proposed.plan.keeps_bank_private else str(row_id))}: {one_line(row.commit)}", "cyan"
-    yield f"    {one_line(row.task if is_written_from_task else in_bank.text)}", ""
+    yield f"  {one_line(proposed.plan.name_of(row_id))}: {one_line(row.commit)}", "cyan"
+    yield f"    {one_line(proposed.outline.row_texts.get(row_id, row.task))}", ""
     yield f"    changes: {_joined(row.scope)}", ""
     red = f"; tests in {_joined(row.tests)} must fail first" if row.tests else "; no test must fail first"
     yield f"    proof: {_joined(row.checks)}{red}", ""
@@ -168,10 +160,10 @@ def _commits(proposed: Proposed) -> str:
     rows = plural(sum(len(milestone.rows) for milestone in proposal.milestones), "row")
     parts = [*(["the plan"] if plan.diff else []), *(["the new packages"] if proposal.dependencies else []), rows]
     for milestone in proposal.milestones:
-        if not rows_left(proposed.bank.milestones[milestone.id], milestone):
-            parts.append("any review fixes" if plan.keeps_bank_private else f"any review fixes of {milestone.id}")
-            if not plan.keeps_bank_private:
-                parts.append(f"its closing{' and retirement' if milestone.retire else ''}")
+        if milestone.id in proposed.outline.reviewed:
+            parts.append(f"any review fixes{plan.of_milestone(milestone.id)}")
+        if milestone.id in proposed.outline.closed:
+            parts.append(f"its closing{' and retirement' if milestone.retire else ''}")
     return f"On {plan.branch}, from {plan.base[:12] or 'its first commit'}: {', '.join(parts)}."
 
 
@@ -183,7 +175,7 @@ def _cautions(proposed: Proposed) -> Iterator[str]:
     scopes = {str(row_id): row.scope for row_id, row in proposal.rows()}
     scopes |= {f"A review fix of {milestone.id}": milestone.fix_paths for milestone in proposal.milestones}
     for name, globs in scopes.items():
-        if reach := reach_of(plan, globs, proposed.tracked):
+        if reach := _reach_of(plan, globs, proposed.tracked):
             yield f"{one_line(name)} {reach}"
     commands = [(check.argv, check.cwd) for check in proposal.checks]
     if proposal.milestones and (dropped := [c.name for c in proposed.saved_checks if (c.argv, c.cwd) not in commands]):
@@ -195,7 +187,29 @@ def _cautions(proposed: Proposed) -> Iterator[str]:
         if value == proposal.limits.get(name) and value not in (default, None) and name not in proposed.chosen_limits:
             yield f"The planner {'raised' if value > default else 'lowered'} {name} from {default} to {value}"
     for milestone in proposal.milestones:
-        yield from (
-            f"{milestone.id} will wait for your evidence: {one_line(wanted)}" for wanted in milestone.manual_evidence
-        )
+        for wanted in milestone.manual_evidence:
+            yield f"{milestone.id} will wait for your evidence: {one_line(wanted)}"
     yield from (f"Left to you, and never performed: {one_line(action)}" for action in proposal.external_actions)
+
+
+def show_arrival(screen: Screen, arrival: Arrival) -> None:
+    screen.heading(f"Import: {one_line(arrival.receipt.plan.proposal.title)} ({arrival.receipt.state})")
+    _show_terms(screen, arrival.receipt.plan)
+    if arrival.image_changed:
+        screen.show("  ! Its own image is not on this machine, so it goes on in that one.", "yellow")
+    if old := arrival.replaced:
+        kept = "Its partial work is kept under a recovery ref."
+        screen.show(f"  ! It takes the place of the same horizon in {old.project}. {kept}", "yellow")
+    screen.heading(f"Commits that land on {arrival.receipt.plan.branch}, which no gate here has seen")
+    for line, paths in arrival.commits:
+        screen.show(f"  {line[:10]} {one_line(line.partition(' ')[2])}\n    {some_of(paths, len(paths))}")
+    screen.show(f"  Uncommitted work: {some_of(arrival.work, 20) or 'none'}")
+
+
+def show_revision(screen: Screen, revision: Revision) -> None:
+    screen.heading(f"Change to horizon {revision.receipt.id[:8]}")
+    screen.show("\n".join(f"  {change}" for change in revision.changes))
+    if revision.plan.limits != revision.receipt.plan.limits:
+        screen.show("What has been used, and the clock since approval, go on counting.", "yellow")
+    if reach := _reach_of(revision.plan, revision.added_paths, revision.tracked):
+        screen.show(f"  ! That {reach}", "yellow")

@@ -10,11 +10,15 @@ from markupsafe import Markup
 
 from ...errors import Refusal, Stop
 from ...receipts.events import Event, Replied, RequestFailed, StateChanged
+from ...receipts.journal import journal_path, read_journal
 from ...receipts.outputs import Outputs
 from ...receipts.receipt import Commit, Receipt
 from ...receipts.state import horizon_folder
 from ...receipts.usage import Tokens
-from ...sandbox.git import Git
+from ...sandbox.git.gateway import Git
+from ...sandbox.git.repository import Repository
+from ..delivery.description import evidence_text
+from ..delivery.pushing import as_it_stands
 from ..evidence.telling import proof_line
 from ..text import clip, plural, visible
 from . import words
@@ -38,7 +42,7 @@ def _conversations(events: Sequence[Event]) -> dict[str, _Spent]:
         entry = spent.setdefault(event.key, _Spent(event.at, event.at))
         entry.last = event.at
         if isinstance(event, Replied | RequestFailed):
-            entry.tokens.add(event.tokens)
+            entry.tokens += event.tokens
     return spent
 
 
@@ -52,7 +56,13 @@ def render_page(template: str, **values: object) -> str:
     return environment.get_template(template).render(values)
 
 
-def render_report(receipt: Receipt, events: Sequence[Event]) -> str:
+def render_markdown(project: Path, receipt: Receipt) -> str:
+    """A pull request's text."""
+    return evidence_text(as_it_stands(Repository(project), receipt)[0]) + "\n"
+
+
+def render_report(receipt: Receipt) -> str:
+    events = read_journal(journal_path(receipt.id))[0]
     project, outputs = Path(receipt.project), Outputs(horizon_folder(receipt.id))
 
     def diff(commit: Commit) -> list[tuple[str, str]]:

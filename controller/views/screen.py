@@ -11,7 +11,7 @@ import textwrap
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, TextIO
 
-from ...errors import Exit, Stop
+from ...errors import bad_usage
 from ..text import visible
 
 if TYPE_CHECKING:
@@ -185,7 +185,7 @@ class Screen:
 def _answered(text: str | None, fix: str) -> str:
     if text is None:
         fix = fix or "Nothing was changed. To work unattended, use `tabilet plan`, then `tabilet run --approve DIGEST`."
-        raise Stop(Exit.USAGE, "The input ended before an answer.", fix)
+        raise bad_usage("The input ended before an answer.", fix)
     return text
 
 

@@ -1,10 +1,10 @@
 """`tabilet status` on a terminal."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from ..text import one_line
 from .screen import Screen
-from .spending import spent
 
 RECEIPTS_SHOWN = 5
 
@@ -52,3 +52,9 @@ def show_waiting(screen: Screen, receipts: list[dict[str, Any]]) -> None:
         _show_receipt(screen, receipt)
     if not receipts:
         screen.show("No horizon is open.")
+
+
+def spent(tokens: Mapping[str, int | str], cost: float | str) -> str:
+    counts = (count if isinstance(count, str) else f"{count:,}" for count in tokens.values())
+    money = f"cost {cost}" if isinstance(cost, str) else f"${cost:.4f}"
+    return "tokens in {} (cached {}, cache-write {}), out {}; ".format(*counts) + money

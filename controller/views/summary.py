@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from ...receipts.receipt import Receipt
 from ..evidence.telling import proof_line
+from ..horizon.recovery import StopReport
 from ..text import one_line, plural, some_of
 from .screen import Screen
 from .words import duration, usage_line
@@ -39,7 +40,7 @@ def show_summary(screen: Screen, receipt: Receipt) -> None:
     for remark in remarks(receipt):
         screen.show(f"  {remark}", "yellow")
     for milestone in receipt.plan.proposal.milestones:
-        name = "" if receipt.plan.keeps_bank_private else f" of {milestone.id}"
+        name = receipt.plan.of_milestone(milestone.id)
         if review := receipt.last_review(milestone.id):
             verdict = "waived" if receipt.waiver_of(review) else "has open findings" if review.blocking else "passed"
             screen.show(f"  Review{name}: {verdict} at iteration {review.iteration} ({review.source} evidence)")
@@ -59,3 +60,21 @@ def show_summary(screen: Screen, receipt: Receipt) -> None:
         if receipt.state == "abandoned" and receipt.standing_commits:
             screen.show(f"Its commits stay. To take them back: {receipt.command('undo')}", wrap=False)
         screen.show(f"Next: {command}", "bold", wrap=False)
+
+
+def show_stop_report(screen: Screen, receipt: Receipt, report: StopReport) -> None:
+    screen.heading(f"Horizon {receipt.id[:8]}: {one_line(receipt.plan.proposal.title)}")
+    screen.show(receipt.stopped.reason if receipt.stopped else "The controller ended without warning.")
+    listed = {
+        "Uncertain": report.uncertain,
+        "Open review findings": list(map(str, report.open_review.blocking)) if report.open_review else [],
+        f"New commits on {receipt.plan.branch}, which going on adopts": report.new_commits,
+    }
+    for title, lines in listed.items():
+        if lines:
+            screen.heading(title)
+            screen.show("\n".join(f"  {one_line(line)}" for line in lines))
+    screen.heading("Partial work")
+    screen.diff(report.partial_diff or "  none")
+    if receipt.stopped and receipt.stopped.waits_for == "blocked":
+        screen.show("  A blocked row starts anew. Its earlier work stays under its ref.")

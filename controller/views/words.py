@@ -1,23 +1,11 @@
 """Events and figures in words, for progress lines, the log and the report alike."""
 
-from ...receipts.events import (
-    CallEnded,
-    CallStarted,
-    CheckEnded,
-    Committed,
-    Event,
-    Notice,
-    Opened,
-    Recovered,
-    RequestFailed,
-    Reviewed,
-    Told,
-)
+from ...receipts import events
 from ...receipts.evidence import CheckRun
 from ...receipts.usage import Tokens, Usage
 from ..evidence.telling import proof_line, result_of_run
 from ..text import indented, one_line, plural
-from .spending import spent
+from .status import spent
 
 RESTARTS = {
     "start": "",
@@ -46,11 +34,8 @@ def duration(seconds: float) -> str:
 def short_totals(tokens: Tokens) -> str:
     if not tokens.reported:
         return "tokens unknown"
-    cache = (
-        f" ({tokens.cached or 0:,} cached, {tokens.cache_write or 0:,} cache-write)"
-        if tokens.cached or tokens.cache_write
-        else ""
-    )
+    cached, written = tokens.cached or 0, tokens.cache_write or 0
+    cache = f" ({cached:,} cached, {written:,} cache-write)" if cached or written else ""
     return f"tokens {tokens.input:,} in{cache}, {tokens.output:,} out"
 
 
@@ -67,38 +52,36 @@ def check_verdict(run: CheckRun) -> str:
     return f"{one_line(run.name)}{PHASES[run.phase]}: {result_of_run(run)}"
 
 
-def event_line(event: Event) -> tuple[str, str] | None:
+def event_line(event: events.Event) -> tuple[str, str] | None:
     """A line and its style, for the events that a person wants to see."""
     match event:
-        case Opened():
+        case events.Opened():
             return one_line(event.key) + RESTARTS[event.why], "bold"
-        case CallStarted():
+        case events.CallStarted():
             return f"  {one_line(event.tool)} {event.summary}".rstrip(), ""
-        case CallEnded() if event.fault:
+        case events.CallEnded() if event.fault:
             # A gate's text is advice for the model; its reason is the fact.
             is_gates = event.fault in ("check", "red", "gate", "scope")
             said = f"it {event.reason}" if is_gates else event.text.removeprefix("Error: ")
             return f"  refused: {one_line(said[:1000], 200)}", "yellow"
-        case CheckEnded(run=CheckRun() as run):
+        case events.CheckEnded(run=CheckRun() as run):
             style = "dim" if run.phase not in ("green", "prepare") else "green" if run.passed else "yellow"
             return f"  check {check_verdict(run)}, {duration(run.seconds)}", style
-        case Committed(commit=commit):
+        case events.Committed(commit=commit):
             proof = proof_line(commit.checks, commit.tests)
             return f"committed {commit.id[:10]} {commit.subject}" + (f"\n  {proof}" if proof else ""), "green"
-        case Reviewed(review=review):
+        case events.Reviewed(review=review):
             listed = indented(map(str, review.findings))
             verdict = plural(len(review.blocking), "blocking finding")
-            return (
-                f"review {review.iteration} of {review.milestone}: {verdict}{listed}",
-                "yellow" if review.blocking else "green",
-            )
-        case RequestFailed():
+            style = "yellow" if review.blocking else "green"
+            return f"review {review.iteration} of {review.milestone}: {verdict}{listed}", style
+        case events.RequestFailed():
             again = f"; again in {duration(event.retry_seconds)}" if event.retry_seconds else ""
             return f"  attempt failed: {event.reason}{again}", "yellow"
-        case Told():
+        case events.Told():
             return f"the user said: {one_line(event.text, 300)}", "cyan"
-        case Recovered() if event.text not in ("interview", "amend"):
+        case events.Recovered() if event.text not in ("interview", "amend"):
             return f"recovered by the user: {event.text}", "yellow"
-        case Notice():
+        case events.Notice():
             return event.text, "yellow"
     return None

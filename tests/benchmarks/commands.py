@@ -18,8 +18,8 @@ from support.project import BASE_IMAGE, Project, docker
 from support.story import FINISH, call, put, story, turn
 from support.toolchains import image_with
 from tabilet.controller import api
-from tabilet.controller.api.options import PlanOptions
-from tabilet.install.recipe import tag_for
+from tabilet.controller.operations.options import PlanOptions
+from tabilet.images.recipe import tag_for
 
 # An install script that fills node_modules with files of 20 kB.
 FILL = """const fs = require('fs');

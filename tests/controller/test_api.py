@@ -7,8 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from support.project import IMAGE
-from support.story import FINISH, deliver, propose, shell, story
+from support.story import FINISH, UNIT, deliver, propose, shell, story
 from tabilet.controller import api
+from tabilet.receipts.settings import load_settings
 
 
 @pytest.fixture
@@ -62,3 +63,13 @@ def test_cancel_ends_a_running_command_and_recover_goes_on(at_home, launch):
     assert (stopped.exit, stopped.state) == (api.Exit.INTERRUPTED, "needs_review")
     assert api.resume(at_home.root, launch=fake).exit == api.Exit.REVIEW
     assert api.recover(at_home.root, "continue", launch=fake).state == "completed"
+
+
+def test_setup_shows_first_and_saves_when_called(image, at_home, capfd):
+    choices = api.SetupOptions(image=IMAGE, provider="fake", checks={"unit": UNIT["argv"]})
+    preview = api.plan_setup(at_home.root, choices)
+    assert load_settings(at_home.root).image is None
+    (tried,) = api.setup(preview)
+    assert tried.trial.passed_ids == {"test_zero.Case.test"}
+    assert load_settings(at_home.root).image == IMAGE
+    assert capfd.readouterr() == ("", "")

@@ -7,9 +7,9 @@ import pytest
 
 from support.project import IMAGE
 from support.story import FINISH, call, case, deliver, propose, put, row, shell, story, turn
-from tabilet.controller.api.history import wilson_interval
-from tabilet.controller.api.options import LaunchOptions
-from tabilet.controller.providers.settings import read_settings
+from tabilet.controller.agent.providers.settings import read_settings
+from tabilet.controller.lab.evaluate import wilson_interval
+from tabilet.controller.operations.options import LaunchOptions
 from tabilet.errors import Exit
 from tabilet.receipts.settings import Saved
 

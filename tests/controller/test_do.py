@@ -22,10 +22,10 @@ from support.story import (
     turn,
     verdict,
 )
+from tabilet.controller.agent.briefs.excerpts import identifiers
+from tabilet.controller.agent.tools.structure import new_syntax_error
 from tabilet.controller.bank.authoring import with_planned_rows
 from tabilet.controller.bank.memory_bank import Bank
-from tabilet.controller.briefing.excerpts import identifiers
-from tabilet.controller.tools.syntax import new_syntax_error
 from tabilet.errors import Exit
 from tabilet.receipts.plan import PlannedMilestone
 

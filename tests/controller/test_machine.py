@@ -1,7 +1,6 @@
 """The state machine, with no engine: a table for `next_step`, and seeded walks through stops and recoveries."""
 
 import json
-import threading
 import uuid
 from contextlib import closing, suppress
 
@@ -9,6 +8,7 @@ import pytest
 from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 
+from support.no_engine import ONLY_IMAGE, NoEngine
 from support.project import Project
 from support.story import (
     BANK,
@@ -25,27 +25,25 @@ from support.story import (
     turn,
     verdict,
 )
+from tabilet.controller.agent.providers.provider import Provider
+from tabilet.controller.agent.providers.settings import Settings
 from tabilet.controller.bank.memory_bank import Bank
-from tabilet.controller.evidence.checker import Checker
-from tabilet.controller.evidence.lane import Terms
-from tabilet.controller.horizon import steps
+from tabilet.controller.evidence.check_copy import Terms
+from tabilet.controller.horizon.bank_agenda import agenda_of
 from tabilet.controller.horizon.driver import Driver
-from tabilet.controller.horizon.ledger import Ledger
-from tabilet.controller.horizon.machine import Facts, next_step
+from tabilet.controller.horizon.machine import Do, Facts, Step, next_step
 from tabilet.controller.horizon.recovery import Recovery
-from tabilet.controller.providers.provider import Provider
-from tabilet.controller.providers.settings import Settings
-from tabilet.controller.workspace.workspace import Workspace
+from tabilet.controller.workspace import Workspace
 from tabilet.errors import Stop
 from tabilet.receipts import store
-from tabilet.receipts.ids import ConversationId, RowId
-from tabilet.receipts.plan import Limits, Plan, digest_of
+from tabilet.receipts.ledger import Ledger
+from tabilet.receipts.plan import ConversationId, Limits, Plan, RowId, digest_of
 from tabilet.receipts.receipt import Receipt
 from tabilet.receipts.state import horizon_folder, make_private
-from tabilet.sandbox.container import Result
-from tabilet.sandbox.destinations import Branch, PrivateRef
-from tabilet.sandbox.repository import Repository
-from tabilet.sandbox.working_copy import WorkingCopy
+from tabilet.sandbox.containers.container import Result
+from tabilet.sandbox.containers.sandbox import Sandbox
+from tabilet.sandbox.git.repository import Repository
+from tabilet.sandbox.git.working_copy import WorkingCopy
 
 ONE, TWO = RowId(milestone="M01", item="one"), RowId(milestone="M01", item="two")
 FIXING = ConversationId(role="fix", milestone="M01", iteration=1)
@@ -58,7 +56,14 @@ def receipt_for(milestones, base="base", project="/nowhere", checks=(UNIT,), dif
         "milestones": milestones,
         "external_actions": fields.pop("actions", []),
     }
-    terms = {"request": "", "milestone": None, "branch": "main", "image": "none", "image_id": "none", "shares": []}
+    terms = {
+        "request": "",
+        "milestone": None,
+        "branch": "main",
+        "image": "none",
+        "image_id": ONLY_IMAGE.id,
+        "shares": [],
+    }
     plan = Plan(
         operation="next", proposal=proposal, diff=diff, base=base, limits=Limits(max_commits=99), **terms
     ).document()
@@ -92,54 +97,58 @@ CLOSED = {"milestones": {"M01": {"closed": True}}}
 WAIVER = {"evidence": [{"kind": "waiver", "milestone": "M01", "subject": "1", "text": "Fine", "by": "Tester"}]}
 # The bank's two markers, the receipt's fields, the facts, and the step.
 TABLE_OF_STEPS = [
-    ("  ", {"baseline": "due", "diff": "a"}, {}, steps.RunBaseline()),
-    ("", {"diff": "a"}, {}, steps.CommitPlan()),
-    ("  ", {"working_copy": {"state": "rebuilding"}}, {"branch_moved": True}, steps.Rebuild()),
-    ("  ", {"working_copy": {"state": "landing"}}, {"branch_moved": True}, steps.FinishLanding()),
-    ("  ", {}, {}, steps.RunRow(ONE)),
-    ("  ", {}, {"branch_moved": True}, steps.BranchMoved()),
-    ("  ", working(TWO.conversation), {}, steps.RunRow(TWO)),
-    ("X ", working(ONE.conversation), {}, steps.Shelve(ONE.conversation)),
-    ("+ ", working(ONE.conversation), {}, steps.Shelve(ONE.conversation)),
-    ("! ", {}, {}, steps.RunRow(TWO)),
-    ("!+", {"retry_rows": [ONE]}, {}, steps.RunRow(ONE)),
-    ("!+", {"blocked": [{"row": ONE, "reason": "Why"}]}, {}, steps.RowsStuck(("M01/one is blocked: Why",))),
-    (" ", working(ONE.conversation), {}, steps.BankUnusable(("It no longer holds these approved rows of M01: two.",))),
-    ("++", {}, {}, steps.OpenReview("M01")),
-    ("++", {"milestones": {"M01": {"review_iteration": 1}}}, {}, steps.RunReview("M01", 1)),
-    ("++", reviewed("P2"), {}, steps.FixFindings("M01", 1)),
-    ("++", reviewed("P2") | working(FIXING), {"outdated_reviews": ["M01"]}, steps.FixFindings("M01", 1)),
-    ("++", reviewed("P2") | WAIVER | working(FIXING), {}, steps.Shelve(FIXING)),
-    ("++", reviewed("P2", repeated=True), {}, steps.StopReview("M01")),
-    ("++", reviewed("P2", iteration=10), {}, steps.StopReview("M01")),
-    ("++", reviewed("P2", repeated=True), {"outdated_reviews": ["M01"]}, steps.OpenReview("M01")),
-    ("++", reviewed("P2") | WAIVER, {}, steps.CloseMilestone("M01")),
-    ("++", reviewed("P3"), {}, steps.CloseMilestone("M01")),
-    ("++", reviewed(), {"outdated_reviews": ["M01"]}, steps.OpenReview("M01")),
-    ("++", reviewed() | {"manual_evidence": ["Fine"]}, {}, steps.EvidenceDue("M01")),
-    ("++", {}, {"closed_elsewhere": ["M01"]}, steps.VerifyHead()),
-    ("XX", {}, {}, steps.VerifyHead()),
-    ("++", CLOSED | {"verified_head": "older"}, {}, steps.VerifyHead()),
-    ("++", CLOSED | {"verified_head": "base", "actions": ["Publish"]}, {}, steps.ActionsDue()),
-    ("++", CLOSED | {"verified_head": "base"}, {"branch_moved": True}, steps.Complete()),
+    ("  ", {"baseline": "due", "diff": "a"}, {}, Step(Do.RUN_BASELINE)),
+    ("", {"diff": "a"}, {}, Step(Do.COMMIT_PLAN)),
+    ("  ", {"working_copy": {"state": "rebuilding"}}, {"branch_moved": True}, Step(Do.REBUILD)),
+    ("  ", {"working_copy": {"state": "landing"}}, {"branch_moved": True}, Step(Do.FINISH_LANDING)),
+    ("  ", {}, {}, Step(Do.RUN_ROW, "M01", "one")),
+    ("  ", {}, {"branch_moved": True}, Step(Do.PAUSE_FOR_BRANCH)),
+    ("  ", working(TWO.conversation), {}, Step(Do.RUN_ROW, "M01", "two")),
+    ("X ", working(ONE.conversation), {}, Step(Do.SHELVE)),
+    ("+ ", working(ONE.conversation), {}, Step(Do.SHELVE)),
+    ("! ", {}, {}, Step(Do.RUN_ROW, "M01", "two")),
+    ("!+", {"retry_rows": [ONE]}, {}, Step(Do.RUN_ROW, "M01", "one")),
+    ("!+", {"blocked": [{"row": ONE, "reason": "Why"}]}, {}, Step(Do.PAUSE_FOR_ROWS)),
+    (" ", working(ONE.conversation), {}, Step(Do.PAUSE_FOR_BANK)),
+    ("++", {}, {}, Step(Do.OPEN_REVIEW, "M01")),
+    ("++", {"milestones": {"M01": {"review_iteration": 1}}}, {}, Step(Do.RUN_REVIEW, "M01", iteration=1)),
+    ("++", reviewed("P2"), {}, Step(Do.FIX_FINDINGS, "M01", iteration=1)),
+    ("++", reviewed("P2") | working(FIXING), {"outdated_reviews": ["M01"]}, Step(Do.FIX_FINDINGS, "M01", iteration=1)),
+    ("++", reviewed("P2") | WAIVER | working(FIXING), {}, Step(Do.SHELVE)),
+    ("++", reviewed("P2", repeated=True), {}, Step(Do.STOP_REVIEW, "M01")),
+    ("++", reviewed("P2", iteration=10), {}, Step(Do.STOP_REVIEW, "M01")),
+    ("++", reviewed("P2", repeated=True), {"outdated_reviews": ["M01"]}, Step(Do.OPEN_REVIEW, "M01")),
+    ("++", reviewed("P2") | WAIVER, {}, Step(Do.CLOSE_MILESTONE, "M01")),
+    ("++", reviewed("P3"), {}, Step(Do.CLOSE_MILESTONE, "M01")),
+    ("++", reviewed(), {"outdated_reviews": ["M01"]}, Step(Do.OPEN_REVIEW, "M01")),
+    ("++", reviewed() | {"manual_evidence": ["Fine"]}, {}, Step(Do.PAUSE_FOR_EVIDENCE, "M01")),
+    ("++", {}, {"closed_elsewhere": ["M01"]}, Step(Do.VERIFY_HEAD)),
+    ("XX", {}, {}, Step(Do.VERIFY_HEAD)),
+    ("++", CLOSED | {"verified_head": "older"}, {}, Step(Do.VERIFY_HEAD)),
+    ("++", CLOSED | {"verified_head": "base", "actions": ["Publish"]}, {}, Step(Do.PAUSE_FOR_ACTIONS)),
+    ("++", CLOSED | {"verified_head": "base"}, {"branch_moved": True}, Step(Do.COMPLETE)),
 ]
 
 
-@pytest.mark.parametrize(("markers", "fields", "facts", "step"), TABLE_OF_STEPS, ids=lambda value: type(value).__name__)
+@pytest.mark.parametrize(
+    ("markers", "fields", "facts", "step"),
+    TABLE_OF_STEPS,
+    ids=lambda value: value.do.name if isinstance(value, Step) else "",
+)
 def test_the_next_step(markers, fields, facts, step):
     fields = {"baseline": "passed"} | fields
     milestone = {"id": "M01", "rows": [row("one"), row("two")], "manual_evidence": fields.pop("manual_evidence", [])}
     progress = fields.pop("milestones", {})
     receipt = Receipt.model_validate(receipt_for([milestone], **fields).model_dump() | {"milestones": progress})
     before = receipt.model_dump()
-    assert next_step(receipt, bank_with(markers), Facts(**facts)) == step
+    assert next_step(agenda_of(receipt, bank_with(markers)), Facts(**facts)) == step
     assert receipt.model_dump() == before
 
 
 @pytest.mark.parametrize("index", ["café".encode("cp1252"), "# Milestones\n```\n## M01"])
 def test_an_index_that_cannot_be_read_stops_the_work_and_keeps_it(index):
     receipt = receipt_for([{"id": "M01", "rows": [row("one")]}], baseline="passed", **working(ONE.conversation))
-    assert isinstance(next_step(receipt, bank_with(" ", index), Facts()), steps.BankUnusable)
+    assert next_step(agenda_of(receipt, bank_with(" ", index)), Facts()) == Step(Do.PAUSE_FOR_BANK)
 
 
 def test_a_check_waits_for_the_row_of_the_named_milestone():
@@ -147,29 +156,16 @@ def test_a_check_waits_for_the_row_of_the_named_milestone():
     checks = [{"name": "own", "argv": ["true"], "provided_by": "M02/one"}]
     receipt = receipt_for([{"id": "M01", "rows": rows}, {"id": "M02", "rows": rows}], checks=checks, baseline="passed")
     bank = bank_with(" ").with_files({f"{BANK}/status-M02.md": f"{TABLE}| one | `[ ]` | |\n".encode()})
-    assert next_step(receipt, bank, Facts()) == steps.RunRow(RowId(milestone="M02", item="one"))
+    assert next_step(agenda_of(receipt, bank), Facts()) == Step(Do.RUN_ROW, "M02", "one")
 
 
-class NoCommands:
-    """A sandbox in which every check passes at once. It shows nothing about containers."""
+class NoCommands(NoEngine):
+    """An engine on which every check passes at once. It shows nothing about containers."""
 
-    image_id, cpus, terms = "none", 1, ""
-
-    def complete(self, layout):
-        return layout
-
-    def open(self, layout, spare=0):
-        made = NoCommands()
-        made.layout = layout
-        return made
-
-    def run(self, *_, **__):
-        return Result(0, b"", 0)
-
-    def close(self):
-        pass
-
-    wait_for_stop = close
+    def containers(self, image, layout, spare=0):
+        containers = super().containers(image, layout)
+        containers.run = lambda *_, **__: Result(0, b"", 0)
+        return containers
 
 
 SECOND = f"{BANK}/status-M02.md"
@@ -183,7 +179,7 @@ SCRIPT |= {"review M01 1 correctness": [verdict("Wrong")], "review *": [verdict(
 class Walk:
     """A horizon of two milestones on real Git, stopped and recovered at will."""
 
-    def __init__(self, folder, private_ref=None):
+    def __init__(self, folder, private_ref=""):
         pending = {
             STATUS: f"# M01\n\n{TABLE}| one | `[ ]` | |\n",
             SECOND: f"# M02\n\n{TABLE}| zero | `[+]` | |\n| two | `[ ]` | |\n| three | `[ ]` | |\n",
@@ -194,14 +190,12 @@ class Walk:
             {"id": name, "rows": [row(item, paths=["*.py"]) for item in ROWS if ROWS[item][0] == name]}
             for name in ("M01", "M02")
         ]
-        self.receipt = receipt_for(milestones, project.start_commit, str(project.root))
-        store.save(self.receipt)
+        self.receipt = receipt_for(milestones, project.start_commit, str(project.root), arm_ref=private_ref)
+        with closing(Ledger(self.receipt)) as ledger:
+            ledger.save()
         repository = Repository(project.root)
         self.copy = WorkingCopy(make_private(horizon_folder(self.receipt.id)), repository, "main")
         self.copy.create(project.start_commit)
-        self.destination = (
-            PrivateRef(repository, private_ref, project.start_commit) if private_ref else Branch(repository, "main")
-        )
         self.written, self.cancelled, self._countdown = set(), set(), 0
 
     def _listen(self, event):
@@ -216,20 +210,20 @@ class Walk:
         if not self.receipt.open:
             return
         self._countdown = -1
-        workspace = Workspace(NoCommands(), self.copy, 4000, threading.Event())
-        workspace.mount([], [])
         provider = Provider(Settings(provider="fake", script=str(self.project.home / "script.json")))
         with (
+            NoCommands() as engine,
+            closing(Workspace(Sandbox(engine, ONLY_IMAGE), self.copy, Terms(), 60, 4000)) as workspace,
             closing(Ledger(self.receipt, [self._listen])) as ledger,
-            closing(Checker(workspace, Terms(), 60)) as checker,
         ):
-            recovery = Recovery(ledger, self.copy, self.destination)
+            recovery = Recovery(ledger, self.copy)
             self._countdown = stop_after
             with suppress(KeyboardInterrupt, Stop):
                 if way != "resume":
                     getattr(recovery, way)(recovery.report())
                 if recovery.prove_checkpoint():
-                    Driver(ledger, workspace, checker, provider, self.destination, None, []).drive()
+                    Driver(ledger, workspace, provider, None, []).drive()
+        self.receipt = ledger.receipt
         assert not self.receipt.stopped or self.receipt.stopped.exit != 1, self.receipt.stopped.reason
 
     def act(self, action):

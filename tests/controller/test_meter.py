@@ -10,13 +10,12 @@ from types import SimpleNamespace
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tabilet.controller.model import meter as metering
-from tabilet.controller.providers.settings import Settings
+from tabilet.controller.agent import meter as metering
+from tabilet.controller.agent.providers.settings import Settings
 from tabilet.errors import Stop
 from tabilet.receipts.events import RequestFailed
-from tabilet.receipts.ids import ConversationId
 from tabilet.receipts.journal import Journal
-from tabilet.receipts.plan import Limits
+from tabilet.receipts.plan import ConversationId, Limits
 from tabilet.receipts.usage import Tokens, Usage
 
 # A dollar for each token, so that both caps count alike.
@@ -27,9 +26,9 @@ STEPS = st.tuples(st.sampled_from(["send", "reply", "refuse", "lose"]), st.float
 
 @given(st.integers(1000, 40_000), st.sampled_from(["max_total_tokens", "max_cost_usd"]), st.lists(STEPS, max_size=30))
 def test_no_order_of_requests_overspends_or_stops_with_room_left(cap, name, steps):
-    usage, flying, billed, impatient = Usage(), [], 0, threading.Event()
+    flying, billed, impatient = [], 0, threading.Event()
     impatient.set()
-    with tempfile.TemporaryDirectory() as folder, closing(Journal(Path(folder, "journal"), usage)) as journal:
+    with tempfile.TemporaryDirectory() as folder, closing(Journal(Path(folder, "journal"), Usage())) as journal:
         journal.sync = lambda: None
         meter = metering.Meter(Limits(**{name: cap}), journal, time.time())
         for step, share, which in steps:
@@ -37,7 +36,7 @@ def test_no_order_of_requests_overspends_or_stops_with_room_left(cap, name, step
                 try:
                     flying.append(meter.reserve(ConversationId(role="plan"), MOST_INPUT, PROVIDER, impatient))
                 except metering.CapReached:
-                    left = cap - usage.tokens.total - usage.reserved_tokens
+                    left = cap - journal.usage.capped_tokens
                     assert (flying, left < MOST_INPUT + metering.SHORTEST_USEFUL_REPLY) == ([], True)
                 except Stop:  # it would have waited
                     assert flying
@@ -47,7 +46,7 @@ def test_no_order_of_requests_overspends_or_stops_with_room_left(cap, name, step
                 billed += used.total if step != "refuse" else 0
                 charge = meter.charge(held, used if step == "reply" else Tokens(), free=step == "refuse")
                 journal.record(RequestFailed(reason=step, **charge))
-                meter.settle()
+                meter.release()
             assert billed <= cap
 
 

@@ -11,7 +11,7 @@ import pytest
 from support.project import IMAGE, TABILET
 from support.story import FINISH, STATUS, call, deliver, propose, story, turn
 from tabilet.errors import Exit
-from tabilet.sandbox.hazards import probe_marker
+from tabilet.sandbox.files import probe_marker
 
 pytestmark = pytest.mark.logic
 

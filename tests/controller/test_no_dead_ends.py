@@ -33,7 +33,7 @@ def test_a_landing_on_a_full_disk_changes_nothing_and_finishes_once_there_is_roo
     (filler := small_disk / ".git/filler").write_bytes(bytes(shutil.disk_usage(small_disk).free - 600_000))
     project.script(story([deliver("one"), shell(f"{content} > table.txt"), FINISH], propose(row("one", paths=["*"]))))
     assert "Free some disk space" in project.chat(code=Exit.SETUP).stderr
-    assert project.git("status", "--porcelain") == ""
+    assert project.git("--no-optional-locks", "status", "--porcelain") == ""
     filler.unlink()
     project.run("resume")
     assert (project.root / "table.txt").stat().st_size == 1_000_000

@@ -186,5 +186,5 @@ def test_an_internal_error_names_a_private_log_with_its_whole_traceback_and_no_k
     assert outcome.exit == Exit.INTERNAL
     assert str(log) in outcome.receipt.stopped.fix
     assert log.stat().st_mode & 0o077 == 0
-    assert all(part in log.read_text() for part in ("in drive", "in converse", "in fails", "step RunRow", "git merge"))
+    assert all(part in log.read_text() for part in ("in drive", "in converse", "in fails", "Do.RUN_ROW", "git merge"))
     assert not re.search("test-key|flag-key|me:pass", log.read_text() + project.receipt_files()[0].read_text())

@@ -26,10 +26,9 @@ from support.story import (
 )
 from support.workspace import copy_of
 from tabilet.controller.bank.dependencies import Dependencies
-from tabilet.controller.bank.loading import read_checkout, read_commit
-from tabilet.controller.bank.memory_bank import Bank
+from tabilet.controller.bank.memory_bank import Bank, read_checkout, read_commit
 from tabilet.errors import Exit, Stop
-from tabilet.sandbox import landing
+from tabilet.sandbox.git import landing
 
 pytestmark = pytest.mark.logic
 NO_BANK = {path: text for path, text in FILES.items() if not path.endswith(".md")}
@@ -105,7 +104,7 @@ def test_a_first_commit_covers_no_ignored_file_or_folder(at_home, make_project, 
     copy = copy_of(project)
     new = copy.commit(copy.tree_with_files("", {"tabilet/a/b": b"theirs"}), "", "First\n")
     with pytest.raises(Stop, match="would overwrite your tabilet"):
-        landing.land(copy.repository, copy.git, "main", "", new)
+        landing.Branch(copy.repository, "main").land(copy.git, "", new)
     assert project.text(mine) == "mine"
 
 

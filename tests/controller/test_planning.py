@@ -24,9 +24,9 @@ from support.story import (
     turn,
 )
 from support.workspace import workspace_of
-from tabilet.controller.bank.loading import read_commit
 from tabilet.controller.planning import documents
-from tabilet.controller.planning.validation import PlanningContext, validate
+from tabilet.controller.planning.basis import PlanningContext
+from tabilet.controller.planning.validation import validate
 from tabilet.errors import Exit, Refusal, Stop
 from tabilet.receipts.plan import Limits, Proposal
 
@@ -94,11 +94,16 @@ def judge(image, at_home):
     (at_home.root / "tabilet/evolution").symlink_to("/tmp")
     at_home.commit(BANK_FILES)
     with workspace_of(at_home) as workspace:
-        workspace.mount([], [])
-        bank = read_commit(workspace.git, workspace.objects.head())
 
         def judged(arguments, operation="propose", limits=None, milestone=None):
-            ground = PlanningContext(workspace, bank, operation, "", image, [], Limits(), limits or {}, milestone)
+            ground = PlanningContext(
+                workspace=workspace,
+                operation=operation,
+                image=image,
+                default_limits=Limits(),
+                chosen_limits=limits or {},
+                milestone=milestone,
+            )
             try:
                 return validate(ground, Proposal.model_validate(arguments)).plan
             except Refusal as refusal:

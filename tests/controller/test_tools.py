@@ -7,12 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support.workspace import use, workspace_of
+from tabilet.controller.agent.tools import reading
+from tabilet.controller.agent.tools.toolbox import Toolbox
+from tabilet.controller.agent.tools.writing import FileWriter, run_tool
 from tabilet.controller.editing import edited
-from tabilet.controller.model.toolbox import Toolbox
-from tabilet.controller.scope import Scope, matches, sensitive_reach
+from tabilet.controller.scope import Scope, sensitive_reach
 from tabilet.controller.text import visible
-from tabilet.controller.tools import reading
-from tabilet.controller.tools.writing import FileWriter, run_tool
+from tabilet.globs import matches
 
 SOURCES = {
     "a.py": "class Shape:\n    def area(self):\n        local = 'area'  # area\n        return local\n\nShape().area()\n",
@@ -46,7 +47,6 @@ def test_a_path_that_cannot_exist_is_the_models_fault(tool):
 
 
 def test_a_named_file_is_searched_whatever_git_thinks_of_it(tool):
-    tool.workspace.mount([], [])
     tool("run", command="mkdir out; echo needle | tee out/log.txt > a.lock; echo '*.lock -diff' > .gitattributes")
     assert [tool("search", pattern="needle", path=path) for path in ("out/log.txt", "a.lock", "image.bin")] == [
         "out/log.txt:1:needle",
@@ -90,7 +90,6 @@ def test_an_edit_changes_only_what_it_names(lines, end):
 
 
 def test_file_tools_follow_no_link_out_and_never_touch_git(tool):
-    tool.workspace.mount([], [])
     folder = tool.secret.parent
     tool(
         "run",
@@ -143,7 +142,6 @@ def test_no_pattern_hangs_a_search(tool, monkeypatch):
 
 
 def test_long_output_is_saved_paged_and_searched(tool):
-    tool.workspace.mount([], [])
     shown = tool("run", command="seq 100000; exit 4")
     assert re.fullmatch(
         r"1\n2\n.*characters in [\d,]+ lines cut.*\n100000\n\n\[output id: \w+ .*\]\n\[exit 4\]", shown, re.DOTALL

@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 
 from tabilet.controller.evidence import outcomes, reports, rules
 from tabilet.controller.evidence.red import scripts_of
-from tabilet.controller.evidence.runners import RUNNERS, cargo, ctest, go, javascript
+from tabilet.controller.evidence.runners import RUNNERS, cargo, go, javascript
+from tabilet.controller.evidence.runners.junit import CTEST
 from tabilet.receipts.plan import Check
-from tabilet.sandbox.mirror import Mirror
+from tabilet.sandbox.files import Mirror
 
 
 def run_of(text):
@@ -43,7 +44,7 @@ def test_outcomes_are_compared_test_by_test(before, after, edited, failing, know
     assert [" ".join(test.id for test in tests) for tests in lists] == [failing, known, silenced]
 
 
-def read(tmp_path, data, runner=ctest.RUNNER):
+def read(tmp_path, data, runner=CTEST):
     (tmp_path / "report").write_bytes(data)
     return reports.read_reports({tmp_path / "report": runner})
 
@@ -80,7 +81,7 @@ def test_a_report_can_neither_read_the_host_nor_exhaust_it(tmp_path, monkeypatch
     monkeypatch.setattr(reports, "REPORT_BYTES", 5)
     for name in ("link", "pipe", "secret"):
         with pytest.raises(ValueError, match="not a plain file, or"):
-            reports.read_reports({tmp_path / name: ctest.RUNNER})
+            reports.read_reports({tmp_path / name: CTEST})
 
 
 PIECES = [

@@ -4,7 +4,6 @@ Those marked `toolchains` need large images: run them with `-m toolchains`.
 """
 
 import json
-import threading
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
 
@@ -12,14 +11,13 @@ import pytest
 
 from support.toolchains import POM, image_with
 from support.workspace import copy_of
+from tabilet.controller.evidence import proof
+from tabilet.controller.evidence.check_copy import Terms
 from tabilet.controller.evidence.checker import Checker, Job
 from tabilet.controller.evidence.claim import CheckFailed, Claim, Reference
-from tabilet.controller.evidence.lane import Terms
-from tabilet.controller.evidence.proof import Prover
-from tabilet.controller.workspace.workspace import Workspace
 from tabilet.receipts.plan import Check
-from tabilet.sandbox.docker_sandbox import DockerSandbox
-from tabilet.sandbox.engine import Engine
+from tabilet.sandbox.containers.engine import Engine
+from tabilet.sandbox.containers.sandbox import Sandbox
 
 
 @dataclass
@@ -190,22 +188,17 @@ def prove(image, at_home):
                 {".gitignore": "out\ntarget\nbuild\n.gradle\nCargo.lock\nnode_modules\n"} | sample.files | files
             )
             engine = stack.enter_context(Engine())
-            workspace = Workspace(
-                DockerSandbox(engine, engine.image(image_with(sample.image))), copy_of(at_home), 8000, threading.Event()
-            )
-            checker = stack.enter_context(closing(Checker(workspace, Terms(caches=sample.caches), 200)))
-            check, prover = (
-                Check(name="test", argv=sample.command.split(" ")),
-                Prover(workspace, checker, lambda _: None, lambda: None),
-            )
-            reference = Job(check, workspace.objects.tree_with_files(base, {}), base, trusted=True)
+            sandbox, source = Sandbox(engine, engine.image(image_with(sample.image))), copy_of(at_home)
+            checker = stack.enter_context(closing(Checker(sandbox, source, Terms(caches=sample.caches), 200)))
+            check = Check(name="test", argv=sample.command.split(" "))
+            reference = Job(check, source.tree_with_files(base, {}), base, trusted=True)
 
             def proved(changes, red=()):
-                tree = workspace.objects.tree_with_files(base, {path: text.encode() for path, text in changes.items()})
-                return prover.prove(Claim([check], base, tree, {"test": Reference(reference)}, red))
+                tree = source.tree_with_files(base, {path: text.encode() for path, text in changes.items()})
+                return proof.prove(checker, Claim([check], base, tree, {"test": Reference(reference)}, red))
 
             proved.baseline = checker.wait(reference)
-            assert proved.baseline.can_run, workspace.outputs.text(proved.baseline.run.output_id)
+            assert proved.baseline.can_run, checker.outputs.text(proved.baseline.run.output_id)
             return proved
 
         for name in ("test_zero.py", "zero.py"):

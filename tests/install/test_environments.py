@@ -16,7 +16,7 @@ from support.server import Index
 from support.story import FILES, FINISH, call, propose, put, row, story, turn
 from support.toolchains import image_with, trusted_certificates
 from tabilet.errors import Exit
-from tabilet.install.recipe import tag_for
+from tabilet.images.recipe import tag_for
 
 BANK_ONLY = {path: text for path, text in FILES.items() if path.endswith(".md")}
 PYPROJECT = """

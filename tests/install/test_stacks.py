@@ -8,12 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tabilet.errors import Stop
-from tabilet.install.recipe import BuildChoices, Recipe, suggested_checks
-from tabilet.install.service_sources import suggested_services
-from tabilet.install.stacks import credentials_for, find_parts
-from tabilet.install.stacks.committed import Committed
+from tabilet.images.recipe import Recipe, suggested_checks
+from tabilet.images.services import suggested_services
+from tabilet.images.stacks import credentials_for, find_parts
+from tabilet.images.stacks.committed import Committed
 from tabilet.receipts.plan import Dependency
-from tabilet.sandbox.git import Entry, Git
+from tabilet.sandbox.git.gateway import Entry, Git
 
 PYTHON = '[build-system]\nrequires = ["flit_core"]\n[project]\nname = "a"\nversion = "1"\n'
 KEYS = [
@@ -147,20 +147,18 @@ def test_the_step_with_a_network_sees_manifests_without_scripts(committed):
 )
 def test_what_cannot_be_built_is_refused(committed, files, choices, cause):
     with pytest.raises(Stop, match=cause):
-        Recipe(committed(files), BuildChoices(**choices))
+        Recipe(committed(files), choices)
 
 
 def test_an_unknown_stack_gets_the_projects_own_dockerfile_and_its_lock_files(committed):
-    recipe = Recipe(
-        committed({".devcontainer/Dockerfile": "FROM ruby", "Gemfile.lock": "", "a.rb": ""}), BuildChoices()
-    )
+    recipe = Recipe(committed({".devcontainer/Dockerfile": "FROM ruby", "Gemfile.lock": "", "a.rb": ""}), {})
     assert (recipe.dockerfile, list(recipe.context), recipe.installs) == ("FROM ruby", ["Gemfile.lock"], [])
 
 
 def test_downloads_trust_what_this_machine_does_but_get_no_private_key(committed, tmp_path, monkeypatch):
     (tmp_path / "bundle").write_text("ROOTS\n-----BEGIN RSA PRIVATE KEY-----\nabc\n-----END RSA PRIVATE KEY-----\n")
     monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "bundle"))
-    assert Recipe(committed({"package.json": NODE}), BuildChoices()).context["tabilet-ca.crt"] == b"ROOTS\n"
+    assert Recipe(committed({"package.json": NODE}), {}).context["tabilet-ca.crt"] == b"ROOTS\n"
 
 
 def test_install_scripts_get_only_the_logins_of_private_indexes(committed, tmp_path, monkeypatch):

@@ -3,10 +3,10 @@
 import pytest
 
 from support.talk import DONE
-from tabilet.controller.providers.prices import find_price
-from tabilet.controller.providers.provider import Provider
-from tabilet.controller.providers.settings import Settings, read_settings
-from tabilet.controller.providers.wire import Request
+from tabilet.controller.agent.providers.prices import find_price
+from tabilet.controller.agent.providers.provider import Provider
+from tabilet.controller.agent.providers.settings import Settings, read_settings
+from tabilet.controller.agent.providers.wire import Request
 from tabilet.errors import Stop
 from tabilet.receipts.settings import Saved
 from tabilet.receipts.usage import Tokens

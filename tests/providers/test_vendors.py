@@ -10,9 +10,9 @@ from support.project import WIRES
 from support.server import chunk, frames
 from support.story import call, turn
 from support.talk import DONE, RUN, WHOLE_CALL, use
-from tabilet.controller.providers import vendors
-from tabilet.controller.providers.failures import reported_error
-from tabilet.controller.providers.settings import Settings
+from tabilet.controller.agent.providers import vendors
+from tabilet.controller.agent.providers.settings import Settings
+from tabilet.controller.agent.providers.wire import reported_error
 from tabilet.receipts.usage import Tokens
 
 

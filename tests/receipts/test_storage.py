@@ -1,5 +1,6 @@
 import json
 import shutil
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -9,8 +10,9 @@ from hypothesis import strategies as st
 from tabilet.errors import Exit, Refusal, Stop
 from tabilet.receipts import outputs, store
 from tabilet.receipts.events import Notice, Requested
-from tabilet.receipts.journal import Journal, catch_up, journal_path, read_journal
-from tabilet.receipts.lessons import Lessons
+from tabilet.receipts.journal import Journal, caught_up, journal_path, read_journal
+from tabilet.receipts.ledger import Ledger
+from tabilet.receipts.lessons import add_lessons
 from tabilet.receipts.plan import digest_of
 from tabilet.receipts.receipt import Receipt
 from tabilet.receipts.settings import load_settings, settings_path
@@ -41,7 +43,8 @@ def test_a_field_of_a_later_version_is_kept_and_is_no_damage(at_home):
     (receipt,) = store.scan()
     later = json.loads(receipt.model_dump_json()) | {"later": 1}
     store.receipt_path(receipt.id).write_text(json.dumps(later))
-    store.save(next(store.scan()))
+    with closing(Ledger(next(store.scan()))) as ledger:
+        ledger.save()
     assert json.loads(store.receipt_path(receipt.id).read_text())["later"] == 1
     path = journal_path(stored["id"])
     path.write_text(path.read_text().replace('{"at":', '{"later":1,"at":'))
@@ -74,7 +77,7 @@ def test_newer_receipts_plans_settings_and_lessons_are_reported_and_left_alone(a
     with pytest.raises(Stop, match="a newer version"):
         load_settings(at_home.root)
     write_private(lessons := settings_path(at_home.root).with_name("lessons.json"), b'{"schema": "tabilet.lessons/2"}')
-    Lessons(at_home.root).add([("check", "failed")])
+    add_lessons(at_home.root, [("check", "failed")])
     assert lessons.read_text() == '{"schema": "tabilet.lessons/2"}'
 
 
@@ -89,7 +92,7 @@ def test_a_receipt_and_journal_of_format_1_open_whole(at_home):
     lines = (FORMAT_1 / "journal.jsonl").read_text().splitlines()[1:]
     assert holds([event.model_dump(mode="json") for event in events], list(map(json.loads, lines)))
     assert size == (FORMAT_1 / "journal.jsonl").stat().st_size
-    catch_up(replayed := Usage(), events)
+    replayed = caught_up(Usage(), events)
     assert (replayed.provider_attempts, replayed.turns) == (receipt.usage.provider_attempts, receipt.usage.turns)
     assert "committed" in at_home.run("log").stdout
 
@@ -111,7 +114,7 @@ def test_a_receipt_whose_plan_was_edited_is_not_trusted(at_home):
     assert isinstance(next(store.scan()), Receipt)
     stored["plan"]["limits"]["max_rows"] += 1
     store.receipt_path(stored["id"]).write_text(json.dumps(stored))
-    assert next(store.scan()).error == "its plan is not the one that was approved"
+    assert str(next(store.scan())) == "its plan is not the one that was approved"
 
 
 @given(st.lists(st.text(max_size=10), min_size=1, max_size=4), st.data())
@@ -136,8 +139,9 @@ def test_intent_is_synced_before_its_effect_and_usage_survives_a_stale_receipt(t
     monkeypatch.setattr("os.fsync", lambda _: order.append("sync"))
     journal.record(Requested(key="k", reserved_tokens=7))
     assert order == ["sync", "requested"]
-    Journal(tmp_path / "journal.jsonl", stale := Usage())
-    assert (stale.provider_attempts, stale.reserved_tokens) == (1, 7)
+    caught_up = Journal(tmp_path / "journal.jsonl", Usage()).usage
+    assert caught_up.provider_attempts == 1
+    assert caught_up.reserved_tokens == 7
 
 
 def test_a_failed_write_leaves_the_old_file_whole(tmp_path, monkeypatch):

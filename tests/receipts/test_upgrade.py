@@ -1,4 +1,4 @@
-"""The released version, taken from this repository's history, leaves a horizon behind; this one finishes it."""
+"""A released version, taken from this repository's history, leaves a horizon behind; this one finishes it."""
 
 import json
 import os
@@ -12,33 +12,38 @@ import pytest
 
 from support import survival
 from support.project import BASE_IMAGE, IMAGE
-from support.story import FINISH, call, deliver, propose, put, story, turn, verdict
+from support.story import FINISH, call, deliver, propose, put, story, story_of_do, turn, verdict
 from tabilet.errors import Exit
 
-RELEASED = "0e5ec1e"
+# Each release, with the format of its receipts and the first arguments of its `crashing.py`.
+RELEASES = {"0e5ec1e": (1, []), "54da3c0": (2, ["horizon"])}
 STRIDE = int(os.environ.get("TABILET_CRASH_STRIDE", 59))
 
 
-@pytest.fixture(scope="module")
-def released(tmp_path_factory):
+@pytest.fixture(scope="module", params=RELEASES)
+def released(tmp_path_factory, request):
+    commit = request.param
     folder = tmp_path_factory.mktemp("released")
     archive = subprocess.run(
-        ["git", "--git-dir=.git", "archive", "--prefix=tabilet/", RELEASED],
+        ["git", "--git-dir=.git", "archive", "--prefix=tabilet/", commit],
         cwd=Path(__file__).parents[2],
         capture_output=True,
     )
     if archive.returncode:
-        pytest.skip(f"needs the commit {RELEASED} in this clone's history")
+        pytest.skip(f"needs the commit {commit} in this clone's history")
     subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
+
+    receipt_format, words = RELEASES[commit]
 
     def run(project, *args, killed_after=0, **more):
         usual, project.env["PYTHONPATH"] = project.program, str(folder)
-        project.program = [sys.executable, folder / "tabilet/tests/support/crashing.py", str(killed_after)]
+        project.program = [sys.executable, folder / "tabilet/tests/support/crashing.py", *words, str(killed_after)]
         done = project.run(*(BASE_IMAGE if word == IMAGE else word for word in args), **more)
         project.program = usual
         del project.env["PYTHONPATH"]
         return done
 
+    run.receipt_format = receipt_format
     return run
 
 
@@ -76,7 +81,7 @@ def test_each_kind_of_stop_is_finished(project, released, kind):
     script, flags, code, commands = STOPS[kind]
     project.script(script)
     released(project, *project.chat_arguments(*flags), typed="confirm\n", code=code)
-    assert project.receipt["schema"] == "tabilet.receipt/1"
+    assert project.receipt["schema"] == f"tabilet.receipt/{released.receipt_format}"
     project.script(story())
     for command in commands:
         project.run(*command, typed="Because\nconfirm\n")
@@ -113,3 +118,15 @@ def test_a_horizon_that_was_killed_is_finished(project, make_project, released):
         released(killed, *killed.chat_arguments(), typed="confirm\n", killed_after=step, code=-signal.SIGKILL)
         survival.bring_to_the_end(killed)
         assert (survival.final_tree(killed), len(killed.subjects())) == (survival.final_tree(project), 5), step
+
+
+@pytest.mark.parametrize("released", ["54da3c0"], indirect=True)
+def test_a_do_that_paused_in_mid_row_is_finished(project, released):
+    project.script(story_of_do("one", "Name one"))
+    released(
+        project, "do", "Name one", "--image", IMAGE, "--limit=max_turns_per_row=1", typed="confirm\n", code=Exit.CAP
+    )
+    project.run("extend-limit", "--limit=max_turns_per_row=9", typed="confirm\n")
+    project.run("resume")
+    assert project.receipt["state"] == "completed"
+    assert project.subjects() == ["Add one"]

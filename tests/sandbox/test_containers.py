@@ -10,12 +10,14 @@ import pytest
 
 from support.project import BASE_IMAGE, docker
 from tabilet.errors import Stop
-from tabilet.sandbox import probe, spec
-from tabilet.sandbox.engine import Engine
+from tabilet.receipts.plan import SandboxTerms, Service
+from tabilet.receipts.state import views_folder
+from tabilet.sandbox.containers import probe, spec
+from tabilet.sandbox.containers.engine import Engine
+from tabilet.sandbox.containers.pool import Pool
+from tabilet.sandbox.containers.probe import missing_programs, probe_sandbox
+from tabilet.sandbox.containers.spec import Layout
 from tabilet.sandbox.installed import Installed
-from tabilet.sandbox.pool import Pool
-from tabilet.sandbox.probe import missing_programs, probe_sandbox
-from tabilet.sandbox.spec import Layout
 
 SOCKET = os.environ.get("TABILET_TEST_SOCKET")
 own_images = pytest.mark.skipif(bool(SOCKET), reason="builds its image in the default engine")
@@ -87,15 +89,13 @@ RUNAWAYS = {
     "echo so far; f() { f | f & }; f & while :; do :; done": "timed out",
     "echo so far; while sleep 99 & do :; done": "processes",
     "echo so far; truncate -s 3G big": "size limit",
-    "echo so far; python3 -c 'b\"x\" * (400 << 20)'": "memory limit",
+    "echo so far; python3 -c 'b\"x\" * (1200 << 20)'": "memory limit",
 }
 
 
 @pytest.mark.parametrize("command", RUNAWAYS)
 def test_a_runaway_ends_with_its_cause_and_its_output(open_pool, command):
-    result = open_pool(size=spec.Size(memory_bytes=256 << 20)).sh(
-        command, 2 if RUNAWAYS[command] == "timed out" else 60
-    )
+    result = open_pool(terms=SandboxTerms(memory_gib=1)).sh(command, 2 if RUNAWAYS[command] == "timed out" else 60)
     assert (result.status != 0, result.output[:6]) == (True, b"so far")
     assert RUNAWAYS[command] in result.cause
 
@@ -196,12 +196,15 @@ def test_nothing_is_left_after_an_orderly_end(image, tmp_path, derived_image):
 
 
 @pytest.mark.parametrize("overlays", [True, False])
-def test_writes_to_what_was_installed_last_as_long_as_the_pool_and_leave_nothing(image, tmp_path, overlays):
+def test_writes_to_what_was_installed_last_as_long_as_the_pool_and_leave_nothing(
+    image, tmp_path, overlays, monkeypatch
+):
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
     for name in ("installed/opt", "work/.git"):
         (tmp_path / name).mkdir(parents=True)
     for name in ("kept", "gone"):
         (tmp_path / "installed/opt" / name).write_text("pristine")
-    installed = Installed(tmp_path / "installed", [], [], tmp_path / "views")
+    installed = Installed(tmp_path / "installed", [], [])
     layout = Layout(tmp_path / "work", tmp_path / "work/.git", tmp_path, tmp_path, installed=installed)
     with Engine(SOCKET) as engine:
         engine.mounts_overlays &= overlays
@@ -211,7 +214,7 @@ def test_writes_to_what_was_installed_last_as_long_as_the_pool_and_leave_nothing
             assert pool.run(["sh", "-c", "cat /opt/tabilet/*"], 60, verified=True).output == b"spoilt\n"
         with closing(Pool(engine, engine.image(BASE_IMAGE), layout)) as pool:
             assert pool.run(["sh", "-c", "cd /opt/tabilet; ls; cat kept"], 60).output == b"gone\nkept\npristine"
-    assert list(tmp_path.glob("views/*")) == []
+    assert list(views_folder().glob("*")) == []
 
 
 def test_closing_one_engine_leaves_the_containers_of_another(open_pool):
@@ -227,7 +230,8 @@ def test_closing_one_engine_leaves_the_containers_of_another(open_pool):
 def test_cancel_ends_the_wait_for_a_service(open_pool, health):
     with Engine(SOCKET) as engine:
         image_id = engine.image(BASE_IMAGE).id
-    pool = open_pool(services=[spec.ServiceSpec("slow", image_id, ["sleep", "999"], health=health)])
+    slow = Service(name="slow", image=BASE_IMAGE, image_id=image_id, command=["sleep", "999"], health=health)
+    pool = open_pool(terms=SandboxTerms(services=[slow]))
     threading.Timer(0.5, pool.engine.cancel.set).start()
     with pytest.raises(Stop, match="Interrupted"):
         pool.sh("true")

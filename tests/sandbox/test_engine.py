@@ -7,8 +7,8 @@ import sys
 import pytest
 
 from tabilet.errors import Stop
-from tabilet.sandbox.engine import find_socket
-from tabilet.sandbox.owner import is_dead, new_owner
+from tabilet.sandbox.containers.engine import find_socket
+from tabilet.sandbox.containers.owner import is_dead, new_owner
 
 
 @pytest.mark.parametrize("variable", ["DOCKER_HOST", "DOCKER_CONTEXT"])
@@ -36,7 +36,7 @@ def test_only_a_local_context_is_followed(at_home):
 def test_an_owner_is_dead_only_when_that_is_certain():
     pid, started, namespace, _ = new_owner().split("_")
     ended = subprocess.check_output(
-        [sys.executable, "-Ic", "from tabilet.sandbox.owner import *; print(new_owner())"], text=True
+        [sys.executable, "-Ic", "from tabilet.sandbox.containers.owner import *; print(new_owner())"], text=True
     )
     assert (pid, is_dead(new_owner()), is_dead(ended)) == (str(os.getpid()), False, True)
     assert is_dead(f"{pid}:{float(started) - 5}:{namespace}"), "a reused PID is not the owner"

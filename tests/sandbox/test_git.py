@@ -10,10 +10,10 @@ import pytest
 from support.ordinary_user import small_disk
 from support.workspace import copy_of
 from tabilet.errors import Stop
-from tabilet.sandbox import landing
-from tabilet.sandbox.git import GitFailed
-from tabilet.sandbox.hazards import remove
-from tabilet.sandbox.repository import Repository
+from tabilet.sandbox.files import remove
+from tabilet.sandbox.git import landing
+from tabilet.sandbox.git.gateway import GitFailed
+from tabilet.sandbox.git.repository import Repository
 
 
 def used_filter(project):
@@ -93,7 +93,7 @@ def test_no_setting_or_variable_makes_git_launch_a_program(at_home, monkeypatch)
         monkeypatch.setenv(name, str(value))
     repository, copy = check(at_home.root), copy_of(at_home)
     old, new = commit_in(copy, {"zero.py": b"changed\n", "a.new": b"x", "a[1].txt": b""})
-    landing.land(repository, copy.git, "main", old, new)
+    landing.Branch(repository, "main").land(copy.git, old, new)
     assert "+changed" in repository.git.diff(old, new)
     assert repository.git.line("log", "-1", "--format=%H %an") == f"{new} Tester"
     assert "LLM_API_KEY" not in repository.git.line("-c", "alias.show-env=!env", "show-env")
@@ -166,7 +166,7 @@ def test_a_landing_overwrites_nothing_tracked_untracked_or_ignored(at_home, mine
     old, new = commit_in(copy, dict.fromkeys(("zero.py", "new.py", ".env", "out"), b"theirs"))
     at_home.write(mine)
     with pytest.raises(Stop, match="cannot land"):
-        landing.land(copy.repository, copy.git, "main", old, new)
+        landing.Branch(copy.repository, "main").land(copy.git, old, new)
     assert ({name: at_home.text(name) for name in mine}, at_home.git("rev-parse", "main")) == (mine, old)
 
 
@@ -175,7 +175,7 @@ def test_a_branch_in_use_in_another_worktree_is_not_moved(at_home):
     at_home.git("switch", "-qc", "other")
     at_home.git("worktree", "add", "-q", str(at_home.home / "linked"), "main")
     with pytest.raises(Stop, match="another worktree"):
-        landing.land(copy.repository, copy.git, "main", *commit_in(copy, {"a": b""}))
+        landing.Branch(copy.repository, "main").land(copy.git, *commit_in(copy, {"a": b""}))
 
 
 @pytest.mark.parametrize("zero", ["new", "ne", None, "mine"])
@@ -188,11 +188,11 @@ def test_a_half_finished_landing_is_completed_unless_a_file_is_the_users(at_home
         (at_home.root / gone).unlink()
     if zero == "mine":
         with pytest.raises(Stop, match=r"zero\.py matches neither"):
-            landing.finish_interrupted(copy.repository, copy.git, "main", old, new)
+            landing.Branch(copy.repository, "main").clear_interrupted(copy.git, old, new)
         assert at_home.text("zero.py") == "mine"
         return
-    landing.finish_interrupted(copy.repository, copy.git, "main", old, new)
-    landing.land(copy.repository, copy.git, "main", old, new)
+    landing.Branch(copy.repository, "main").clear_interrupted(copy.git, old, new)
+    landing.Branch(copy.repository, "main").land(copy.git, old, new)
     assert (at_home.git("rev-parse", "main"), at_home.git("status", "--porcelain")) == (new, "")
 
 
@@ -206,7 +206,7 @@ def test_a_landing_that_waited_for_a_lock_looks_at_head_again(at_home, monkeypat
 
     lock.touch()
     monkeypatch.setattr(landing, "time", SimpleNamespace(monotonic=lambda: 0, sleep=finish_switching))
-    landing.land(copy.repository, copy.git, "main", old, new)
+    landing.Branch(copy.repository, "main").land(copy.git, old, new)
     assert (at_home.git("rev-parse", "main"), at_home.git("rev-parse", "mine")) == (new, old)
 
 
@@ -230,6 +230,6 @@ def test_under_reftable_an_operation_is_seen_and_a_killed_landing_is_finished(at
     old, new = commit_in(copy, {"a.py": b"new"})
     copy.repository.git.receive(copy.git, new, known=old)
     at_home.write({".git/reftable/tables.list.lock": ""})
-    landing.finish_interrupted(copy.repository, copy.git, "main", old, new)
-    landing.land(copy.repository, copy.git, "main", old, new)
+    landing.Branch(copy.repository, "main").clear_interrupted(copy.git, old, new)
+    landing.Branch(copy.repository, "main").land(copy.git, old, new)
     assert (at_home.git("rev-parse", "main"), at_home.text("a.py")) == (new, "new")

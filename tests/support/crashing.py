@@ -13,8 +13,9 @@ from tabilet.controller.cli.main import main
 from tabilet.controller.delivery import pushing
 from tabilet.controller.delivery.forges.forge import Forge
 from tabilet.controller.delivery.users_git import UsersGit
-from tabilet.receipts import journal, store
-from tabilet.sandbox import files, git
+from tabilet.receipts import journal, ledger
+from tabilet.sandbox import files
+from tabilet.sandbox.git.gateway import Git
 
 GIT_WRITES = ("merge", "update-ref", "unpack-objects", "read-tree", "checkout-index")
 
@@ -40,18 +41,16 @@ class Steps:
 
         setattr(owner, name, wrapped)
 
-    def receipt_change(self, receipt):
+    def receipt_change(self, ledger):
         """A save that only refreshes usage leaves nothing new to recover from."""
-        before, self.last_saved = self.last_saved, receipt.model_dump_json(exclude={"usage", "updated_at"})
+        before, self.last_saved = self.last_saved, ledger.receipt.model_dump_json(exclude={"usage", "updated_at"})
         return "receipt" if before != self.last_saved else ""
 
     def watch_horizon(self):
         """From its receipt's first save."""
-        self.after(store, "save", self.receipt_change)
+        self.after(ledger.Ledger, "_change", self.receipt_change)
         self.after(journal.Journal, "record", lambda _, event: self.last_saved and f"{event.event} {event.key}")
-        self.after(
-            git.Git, "run", lambda _, command, *rest: self.last_saved and command in GIT_WRITES and f"git {command}"
-        )
+        self.after(Git, "run", lambda _, command, *rest: self.last_saved and command in GIT_WRITES and f"git {command}")
         self.after(files, "write_bytes", lambda _, name, data: self.last_saved and f"write {name}")
 
     def watch_delivery(self):

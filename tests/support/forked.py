@@ -32,11 +32,9 @@ def _run(argv, folder, variables, streams, has_engine, crash):
 
     from . import crashing, no_engine
 
-    if not has_engine:
-        no_engine.install()
     if crash:
         crashing.arm(*crash)
-    main()
+    main(None if has_engine else no_engine.NoEngine)
 
 
 class Forked:

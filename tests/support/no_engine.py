@@ -14,14 +14,10 @@ from pathlib import Path
 
 import psutil
 
-from tabilet.controller.api import launch
 from tabilet.controller.evidence.reports import HOOKS_MOUNT
 from tabilet.errors import interrupted
-from tabilet.install import doctor
-from tabilet.sandbox import docker_sandbox, pool
-from tabilet.sandbox.container import KILLED, Result
-from tabilet.sandbox.engine import Engine, Image
-from tabilet.sandbox.owner import new_owner
+from tabilet.sandbox.containers.container import KILLED, Result
+from tabilet.sandbox.containers.engine import Engine, Image
 
 from .project import IMAGE
 
@@ -31,9 +27,12 @@ ONLY_IMAGE = Image(f"sha256:{'5' * 64}", (), (), {}, ())
 class Processes:
     """In place of a pool of containers."""
 
-    def __init__(self, _engine, _image, layout, _spare=0):
-        assert not any((layout.shares, layout.caches, layout.services, layout.pinned)), "this test needs an engine"
+    def __init__(self, layout, cancel):
+        assert not any((layout.shares, layout.caches, layout.terms.services, layout.pinned)), (
+            "this test needs an engine"
+        )
         self.layout = layout
+        self.cancel = cancel
         self.places = {"/workspace": layout.tree, **layout.writable}
         if hooks := layout.readable.get(HOOKS_MOUNT):
             self.places[HOOKS_MOUNT] = own = layout.private / "hooks"
@@ -52,14 +51,14 @@ class Processes:
                 # A container gets none of the terminal's signals either.
                 ["/bin/sh", "-c", 'trap "" INT HUP TERM; exec "$@"', "sh", *map(self.translated, argv)],
                 cwd=self.layout.tree,
-                env=variables | dict(self.layout.environment),
+                env=variables | self.layout.terms.env,
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
             )
             while not cause and process.poll() is None:
                 time.sleep(0.003)
-                if cancel and cancel.is_set():
+                if self.cancel.is_set() or (cancel and cancel.is_set()):
                     end(process)
                     raise interrupted()
                 if time.monotonic() - began > seconds:
@@ -83,16 +82,24 @@ def end(process):
     process.wait()
 
 
-def connect(engine, _socket=None, _cancel=None):
-    vars(engine).update(
-        owner=new_owner(), version="0", socket=Path("none"), cpus=2, memory_bytes=8 << 30, is_virtual=False
-    )
+class NoEngine(Engine):
+    """What `main` and `Controls` are handed."""
 
+    def _connect(self):
+        self.version, self.cpus, self.memory_bytes = "0", 2, 8 << 30
 
-def install():
-    Engine.__init__ = connect
-    Engine.__enter__ = lambda engine: engine
-    Engine.__exit__ = lambda *_: None
-    Engine.find_image = lambda _, name: ONLY_IMAGE if name in (IMAGE, ONLY_IMAGE.id) else None
-    docker_sandbox.Pool = pool.Pool = Processes
-    launch.probe_sandbox = doctor.probe_sandbox = lambda _: None
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.jobs.shutdown()
+        self.after_exit.close()
+
+    def find_image(self, name):
+        return ONLY_IMAGE if name in (IMAGE, ONLY_IMAGE.id) else None
+
+    def containers(self, image, layout, spare=0):
+        return Processes(layout, self.cancel)
+
+    def probe(self, containers):
+        pass

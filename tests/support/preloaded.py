@@ -9,9 +9,9 @@ import openai  # noqa: F401
 from pydantic import PydanticUserError
 
 import tabilet.controller
-from tabilet.controller.tools import catalogue
+from tabilet.controller.agent.tools import toolbox
 from tabilet.receipts import journal
-from tabilet.receipts.record import Record
+from tabilet.receipts.stored import Record
 
 from . import crashing, no_engine  # noqa: F401
 
@@ -28,6 +28,6 @@ def build(model):
 
 
 build(Record)
-catalogue.schemas()
+toolbox.schemas()
 journal._events()
 gc.freeze()

@@ -17,7 +17,7 @@ def _folder():
 
 def build_once(run_id):
     """Anew for each run of the suite, so that it is the work of today's `setup`."""
-    from tabilet.install.recipe import tag_for
+    from tabilet.images.recipe import tag_for
 
     folder = _folder()
     with FileLock(f"{folder}.lock"):

@@ -4,16 +4,15 @@ import threading
 import time
 from dataclasses import replace
 
-from tabilet.controller.model.loop import Brief, Loop, Task
-from tabilet.controller.model.meter import Meter
-from tabilet.controller.model.toolbox import Toolbox
-from tabilet.controller.providers.provider import Provider
-from tabilet.controller.providers.settings import read_settings
-from tabilet.controller.tools.tool import Tool
-from tabilet.controller.tools.writing import Run
-from tabilet.receipts.ids import ConversationId
+from tabilet.controller.agent.loop import Brief, Loop, Task
+from tabilet.controller.agent.meter import Meter
+from tabilet.controller.agent.providers.provider import Provider
+from tabilet.controller.agent.providers.settings import read_settings
+from tabilet.controller.agent.tools.tool import Tool
+from tabilet.controller.agent.tools.toolbox import Toolbox
+from tabilet.controller.agent.tools.writing import Run
 from tabilet.receipts.journal import Journal
-from tabilet.receipts.plan import Limits
+from tabilet.receipts.plan import ConversationId, Limits
 from tabilet.receipts.settings import Saved
 from tabilet.receipts.usage import Usage
 
@@ -25,8 +24,12 @@ RUN, DONE = turn(call("run", command="a")), turn(call("finish", command="end"))
 
 class Talk:
     def __init__(self, project, monkeypatch):
-        self.project, self.monkeypatch, self.ran, self.usage = project, monkeypatch, [], Usage()
+        self.project, self.monkeypatch, self.ran, self.journal = project, monkeypatch, [], None
         self.cancel = threading.Event()
+
+    @property
+    def usage(self):
+        return self.journal.usage if self.journal else Usage()
 
     def __call__(self, replies, wire="chat", **variables):
         self.model = self.project.serve({"plan": replies}, wire)

@@ -1,16 +1,16 @@
 """A real working copy with its containers, in this process."""
 
 import json
-import threading
 from contextlib import closing, contextmanager
 
-from tabilet.controller.workspace.workspace import Workspace
+from tabilet.controller.evidence.check_copy import Terms
+from tabilet.controller.workspace import Workspace
 from tabilet.errors import Refusal
 from tabilet.receipts.events import Call
-from tabilet.sandbox.docker_sandbox import DockerSandbox
-from tabilet.sandbox.engine import Engine
-from tabilet.sandbox.repository import Repository
-from tabilet.sandbox.working_copy import WorkingCopy
+from tabilet.sandbox.containers.engine import Engine
+from tabilet.sandbox.containers.sandbox import Sandbox
+from tabilet.sandbox.git.repository import Repository
+from tabilet.sandbox.git.working_copy import WorkingCopy
 
 from .project import BASE_IMAGE
 
@@ -25,15 +25,10 @@ def copy_of(project):
 
 @contextmanager
 def workspace_of(project, output_chars=4000):
-    with (
-        Engine() as engine,
-        closing(
-            Workspace(
-                DockerSandbox(engine, engine.image(BASE_IMAGE)), copy_of(project), output_chars, threading.Event()
-            )
-        ) as workspace,
-    ):
-        yield workspace
+    with Engine() as engine:
+        sandbox = Sandbox(engine, engine.image(BASE_IMAGE))
+        with closing(Workspace(sandbox, copy_of(project), Terms(), 300, output_chars)) as workspace:
+            yield workspace
 
 
 def use(toolbox, tool, /, **arguments):

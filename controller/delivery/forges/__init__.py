@@ -6,8 +6,10 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-from ....errors import Exit, Stop
-from ..users_git import without_credentials
+from ....errors import not_ready
+from ....receipts.debug_log import without_credentials
+from ....sandbox.git.repository import Repository
+from ..users_git import UsersGit
 from .forge import Forge, ItemKind, Place
 from .gitea import Gitea
 from .github import GitHub
@@ -44,9 +46,8 @@ def place_of(address: str) -> Place | None:
     *prefix, owner, name = ["", "", *parts.path.strip("/").removesuffix(".git").split("/")]
     if not (parts.hostname and re.fullmatch(r"[\w.-]+/[\w.-]+", f"{owner}/{name}")):
         return None
-    site = (
-        f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}" if "http" in parts.scheme else f"https://{parts.hostname}"
-    )
+    server = parts.netloc.rpartition("@")[2]
+    site = f"{parts.scheme}://{server}" if "http" in parts.scheme else f"https://{parts.hostname}"
     return Place("/".join([site, *filter(None, prefix)]), parts.hostname, f"{owner}/{name}")
 
 
@@ -83,4 +84,17 @@ def require_forge(address: str) -> Forge:
     if forge := find_forge(address, [address]):
         return forge
     fix = "For another forge, push without `--pr`, and paste the text of `tabilet report --markdown`."
-    raise Stop(Exit.SETUP, f"No known forge answers for {address}: {', '.join(kind.NAME for kind in FORGES)}.", fix)
+    raise not_ready(f"No known forge answers for {address}: {', '.join(kind.NAME for kind in FORGES)}.", fix)
+
+
+def forge_document(source: str, repository: Repository) -> tuple[str, str] | None:
+    """Its name and text, or None if no forge that Tabilet knows is behind the address."""
+    if not (item := item_at(source)):
+        return None
+    users = UsersGit(repository)
+    remotes = [users.run("remote", "get-url", "--", name) for name in users.remotes()]
+    if not (forge := find_forge(item.repository, remotes)):
+        return None
+    if item.kind == "run":
+        return item.address, forge.failed_jobs(item.number)
+    return item.address, forge.discussion(item.number, is_pull=item.kind == "pull")

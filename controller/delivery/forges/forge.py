@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal
 
-from ....errors import Exit, Stop
+from ....errors import Exit, Stop, not_ready
 from ....receipts.debug_log import hide
 from ...text import one_line
 
@@ -134,7 +134,7 @@ class Forge(ABC):
 
     def require_token(self) -> None:
         if not self._token:
-            raise Stop(Exit.SETUP, f"There is no token for {self.place.site}.", self.TOKEN_ADVICE)
+            raise not_ready(f"There is no token for {self.place.site}.", self.TOKEN_ADVICE)
 
     def send(self, method: str, path: str, body: Json | None = None, **query: str | int) -> "httpx2.Response":
         import httpx2
@@ -143,7 +143,7 @@ class Forge(ABC):
         try:
             reply = self._client.request(method, address, json=body, params=query)
         except httpx2.HTTPError as error:
-            raise Stop(Exit.SETUP, f"{self.place.site} cannot be reached: {error}.", "Run it again later.") from error
+            raise not_ready(f"{self.place.site} cannot be reached: {error}.", "Run it again later.") from error
         if not reply.is_success:
             said = one_line(reply.text.replace(self._token or "\0", "[hidden]"), 300)
             fix = self.TOKEN_ADVICE if reply.status_code in (401, 403, 404) else "Look at it on the forge."
@@ -155,8 +155,8 @@ class Forge(ABC):
         try:
             return self.send("GET", path, None, **query).json()
         except ValueError as error:
-            raise Stop(
-                Exit.SETUP, f"{self.place.site} answered {path} with no JSON.", "Check the remote's address."
+            raise not_ready(
+                f"{self.place.site} answered {path} with no JSON.", "Check the remote's address."
             ) from error
 
     def pages(self, path: str, under: str = "", **query: str) -> Iterator[Json]:
@@ -167,5 +167,5 @@ class Forge(ABC):
             if not (listed := page.get(under) if under else page) or listed == before:
                 return
             if number > MOST_PAGES:
-                raise Stop(Exit.SETUP, f"{path} has more than {MOST_PAGES} pages.", "Look at it on the forge.")
+                raise not_ready(f"{path} has more than {MOST_PAGES} pages.", "Look at it on the forge.")
             yield from (before := listed)

@@ -35,9 +35,8 @@ class Gitea(GitHubLike):
 
     def review_comments(self, number: int) -> Iterator[Json]:
         for review in self.pages(f"/pulls/{number}/reviews"):
-            yield from (
-                self.get(f"/pulls/{number}/reviews/{review['id']}/comments") if review.get("comments_count") else ()
-            )
+            if review.get("comments_count"):
+                yield from self.get(f"/pulls/{number}/reviews/{review['id']}/comments")
 
     def merge(self, number: int, commit: str) -> None:
         method = self.get("").get("default_merge_style") or "merge"

@@ -35,9 +35,8 @@ class GitHub(GitHubLike):
 
     def token(self, *, is_own: bool) -> str:
         site, host = self.place.site, self.place.host
-        names = (
-            ["GH_TOKEN", "GITHUB_TOKEN"] if site == os.environ.get("GITHUB_SERVER_URL", "https://github.com") else []
-        )
+        is_the_usual = site == os.environ.get("GITHUB_SERVER_URL", "https://github.com")
+        names = ["GH_TOKEN", "GITHUB_TOKEN"] if is_the_usual else []
         if not _is_hosted(self.place) and is_own and os.environ.get("GH_HOST", host) == host:
             names += ["GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN"]
         if given := next(filter(None, map(os.environ.get, names)), ""):
@@ -47,9 +46,8 @@ class GitHub(GitHubLike):
         with contextlib.suppress(OSError, subprocess.SubprocessError):
             if site.startswith("https:"):
                 asked = ["gh", "auth", "token", f"--hostname={host}"]
-                return subprocess.run(
-                    asked, env=environment, capture_output=True, text=True, timeout=30, check=True
-                ).stdout.strip()
+                answer = subprocess.run(asked, env=environment, capture_output=True, text=True, timeout=30, check=True)
+                return answer.stdout.strip()
         return ""
 
     def open_pulls(self, branch: str) -> Iterator[Json]:

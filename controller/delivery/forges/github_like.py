@@ -29,10 +29,8 @@ class GitHubLike(Forge):
 
     def open_pull(self, branch: str) -> Pull | None:
         def is_ours(head: Json) -> object:
-            return (
-                head["ref"] == branch
-                and (head.get("repo") or {}).get("full_name", "").lower() == self.place.repository.lower()
-            )
+            repository = (head.get("repo") or {}).get("full_name", "")
+            return head["ref"] == branch and repository.lower() == self.place.repository.lower()
 
         return next((_pull(pull) for pull in self.open_pulls(branch) if is_ours(pull["head"])), None)
 
@@ -55,10 +53,8 @@ class GitHubLike(Forge):
             "failure": "failed",
             "error": "failed",
         }
-        latest = {
-            status["context"]: status
-            for status in sorted(self.pages(f"/commits/{commit}/statuses"), key=lambda status: status["id"])
-        }
+        oldest_first = sorted(self.pages(f"/commits/{commit}/statuses"), key=lambda status: status["id"])
+        latest = {status["context"]: status for status in oldest_first}
         return [
             ForgeCheck(
                 name,

@@ -1,15 +1,8 @@
-"""One small adapter for each test runner. To add one, write its module and name it here."""
+"""One small adapter for each test runner. To add one, describe it beside its reader and name it here."""
 
-from . import cargo, ctest, go, gradle, javascript, maven, python
-from .runner import Runner
+from . import cargo, go, javascript, junit
+from .runner import Runner, read_rows
 
-RUNNERS: list[Runner] = [
-    python.RUNNER,
-    javascript.NODE,
-    javascript.JEST,
-    go.RUNNER,
-    cargo.RUNNER,
-    ctest.RUNNER,
-    maven.RUNNER,
-    gradle.RUNNER,
-]
+# pytest and unittest, with Django's runner. `hooks/python/` joins them from `sitecustomize`.
+PYTHON = Runner(read_rows, "python", programs=("python", "python3", "pytest", "coverage"), script="python.sh")
+RUNNERS = [PYTHON, javascript.NODE, javascript.JEST, go.RUNNER, cargo.RUNNER, junit.CTEST, junit.MAVEN, junit.GRADLE]

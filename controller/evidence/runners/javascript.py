@@ -6,8 +6,7 @@ from collections.abc import Iterator
 from ....sandbox.files import WORKSPACE
 from ...text import without_colours
 from ..outcomes import FAILED, MESSAGE_CHARS, PASSED, SKIPPED, UNLOADED, Test
-from .rows import read_rows
-from .runner import Runner
+from .runner import Runner, read_rows
 
 
 def _message(text: str) -> str:

@@ -1,10 +1,12 @@
-"""JUnit XML, which is untrusted: no entity is expanded and nothing is fetched."""
+"""The runners that write JUnit XML. It is untrusted: no entity is expanded and nothing is fetched."""
 
 import re
 from collections.abc import Iterator
+from pathlib import PurePosixPath
 
 from ....sandbox.files import WORKSPACE
-from ..outcomes import FAILED, MESSAGE_CHARS, PASSED, SKIPPED, Test
+from ..outcomes import FAILED, MESSAGE_CHARS, PASSED, SKIPPED, Selection, Test
+from .runner import Runner
 
 
 def read_junit(data: bytes) -> Iterator[Test]:
@@ -32,3 +34,26 @@ def read_junit(data: bytes) -> Iterator[Test]:
         else:
             skipped = results or element.get("status") in ("disabled", "notrun")
             yield Test(prefix + name, SKIPPED if skipped else PASSED, function, file)
+
+
+def _maven_variables(selection: Selection) -> dict[str, str]:
+    paths = map(PurePosixPath, selection.files)
+    classes = [f"{path.stem}*" for path in paths if path.suffix in (".java", ".kt") and path.stem.isidentifier()]
+    only = f"-Dtest={','.join(classes)} -Dsurefire.failIfNoSpecifiedTests=false -DfailIfNoTests=false"
+    return {"TABILET_MAVEN_ONLY": only} if classes else {}
+
+
+# `hooks/launch.sh` sets the properties of Surefire and Failsafe, which reach `mvnw` too.
+MAVEN = Runner(
+    read_junit,
+    report_globs=("**/target/surefire-reports/TEST-*.xml", "**/target/failsafe-reports/TEST-*.xml"),
+    project_files=("pom.xml",),
+    variables=_maven_variables,
+    failure_sign=b"There are test failures",
+)
+GRADLE = Runner(
+    read_junit,
+    report_globs=("**/build/test-results/**/TEST-*.xml",),
+    project_files=("build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts"),
+)
+CTEST = Runner(read_junit, "junit", programs=("ctest",), script="ctest.sh")

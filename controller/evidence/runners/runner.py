@@ -1,9 +1,10 @@
 """What the host must know of a test runner."""
 
-from collections.abc import Callable, Iterable, Mapping
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
-from ..outcomes import Selection, Test
+from ..outcomes import FAILED, MESSAGE_CHARS, PASSED, SKIPPED, UNLOADED, Selection, Test
 
 
 @dataclass(frozen=True)
@@ -26,3 +27,11 @@ class Runner:
     failure_sign: bytes = b""
     # Splits a source file that holds its own tests into code and tests.
     split: Callable[[str, bytes], tuple[bytes, bytes] | None] = lambda _path, _data: None
+
+
+def read_rows(data: bytes) -> Iterator[Test]:
+    """The report that Tabilet's own hooks write: a JSON list of [id, outcome, function, file, message]."""
+    for name, outcome, function, file, message in json.loads(data):
+        if outcome not in (PASSED, FAILED, SKIPPED, UNLOADED):
+            raise ValueError(f"{outcome!r} is no outcome")
+        yield Test(str(name), outcome, str(function or name), str(file), str(message)[-MESSAGE_CHARS:])

@@ -1,1 +1,0 @@
-"""Each command's flags and help. Its work is imported only when it runs, which keeps `--help` quick."""

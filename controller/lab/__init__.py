@@ -1,0 +1,1 @@
+"""Trying models side by side under one budget: `compare` and `eval`."""

@@ -1,1 +1,0 @@
-"""The one model loop that serves planning, rows, review, fixes and consolidation."""

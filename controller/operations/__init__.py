@@ -1,0 +1,1 @@
+"""What each command does, with no terminal. `wiring.py` puts a run together."""

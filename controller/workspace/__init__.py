@@ -1,1 +1,0 @@
-"""A working copy with its containers."""

@@ -1,0 +1,1 @@
+"""The engine: fresh containers that see one layout, and their clean-up."""

@@ -1,0 +1,1 @@
+"""Git: the gateway, the user's repository, private copies of it, and landing."""
