@@ -30,6 +30,7 @@ class Workspace:
         self.outputs = Outputs(copy.folder)
         # For commits, trees and blobs, which no command can change.
         self.git = copy.git
+        # The working copy, with no wait for its containers. Its files are safe to touch only through `settled_copy`.
         self.objects = copy
         # Whether nothing has been written since the copy was set to its commit.
         self.is_untouched = False

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..errors import Stop, not_ready
+from ..errors import Refusal, Stop, not_ready
 from ..receipts import store
 from ..receipts.plan import Dependency, SandboxTerms
 from ..receipts.settings import Saved, load_settings
@@ -23,6 +23,15 @@ from .build import installed_of
 from .installer import OWNER_FILE, Installer, discard_image
 from .recipe import Recipe, is_outdated, tag_for
 from .stacks.committed import Committed, last_commit
+
+
+@dataclass(frozen=True)
+class Extended:
+    tree: str
+    image_id: str
+    # By each dependency's `spec`, where they are known.
+    old_versions: dict[str, str]
+    new_versions: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -72,18 +81,30 @@ class Environments:
                 return f"{one.name} is not the name of a package for {part}."
         return ""
 
+    def versions(self, tree: Committed, image: Image, wanted: Sequence[Dependency]) -> dict[str, str]:
+        """Of those that the image holds, by `spec`."""
+        parts, found = self._recipe(tree).installs, {}
+        if not (parts and (installed := installed_of(self.engine, image))):
+            return {}
+        for one in wanted:
+            part = next((part for part in parts if part.key == one.into), parts[0])
+            with contextlib.suppress(Refusal, OSError, ValueError):  # what an install script wrote may be anything
+                found[one.spec] = part.version_of(installed.folder, one.name)
+        return {spec: version for spec, version in found.items() if re.fullmatch(r"[\w.+!-]{1,60}", version)}
+
     def extend(
         self, copy: WorkingCopy, base: str, before: str, image_id: str, wanted: Sequence[Dependency]
-    ) -> tuple[str, str]:
-        """Add packages to `before`, a tree that no model has touched. Gives the new tree, and its image's ID."""
-        image = self.engine.image(image_id)
+    ) -> Extended:
+        """Add packages to `before`, a tree that no model has touched."""
+        image, old = self.engine.image(image_id), Committed(copy.git, before)
         if fault := self.dependency_fault(image, wanted):
             raise not_ready(fault, "Add them yourself, rebuild the image, and plan again.", "recover --abandon")
         self.say(f"Adding {', '.join(map(str, wanted))}")
-        changed = self._installer.add_to_manifests(self._recipe(Committed(copy.git, before)), image, wanted)
-        after = copy.tree_with_files(before, changed)
-        recipe = self._recipe(Committed(copy.git, copy.commit(after, base, "Add packages")))
-        return after, self.install(recipe, copy, base).id
+        old_versions = self.versions(old, image, wanted)
+        after = copy.tree_with_files(before, self._installer.add_to_manifests(self._recipe(old), image, wanted))
+        new = Committed(copy.git, copy.commit(after, base, "Add packages"))
+        image = self.install(self._recipe(new), copy, base)
+        return Extended(after, image.id, old_versions, self.versions(new, image, wanted))
 
     def adopt_if_current(self, image: Image) -> None:
         if not self.is_outdated(image):

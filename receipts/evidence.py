@@ -35,10 +35,16 @@ class CheckRun(Frozen):
     cut_short: bool = False
     # True where only a few test files ran.
     partial: bool = False
+    # True where tests failed and every other step passed. Its runner was made to exit 0, so `status` is then 1.
+    only_tests_failed: bool = False
 
     @property
     def passed(self) -> bool:
         return self.status == 0
+
+    @property
+    def steps_passed(self) -> bool:
+        return self.passed or self.only_tests_failed
 
 
 class OutdatedTest(Frozen):
@@ -51,7 +57,11 @@ class TestEvidence(Frozen):
 
     passed: int = 0
     red_then_green: Sequence[Text] = []
+    # How many of those were there before.
+    old_in_red: int = 0
     outdated: Sequence[OutdatedTest] = []
+    # Whether it changed or removed lines of old tests, so that later commits must be held to the text before it.
+    rewrites_tests: bool = False
     known_failures: Sequence[Text] = []
     flaky: Sequence[Text] = []
     omitted: Mapping[str, int] = {}

@@ -35,6 +35,7 @@ from .receipt import (
     Commit,
     CopyState,
     EvidenceKind,
+    Finding,
     HumanEvidence,
     MilestoneProgress,
     Receipt,
@@ -262,6 +263,21 @@ class Ledger:
     def add_evidence(self, kind: EvidenceKind, milestone: str, subject: str, text: str, *, by: str) -> None:
         evidence = HumanEvidence(kind=kind, milestone=milestone, subject=subject, text=text, by=by)
         self._change(evidence=[*self.receipt.evidence, evidence])
+
+    def fail_evidence(self, milestone: str, subject: str, text: str, *, by: str) -> None:
+        """It becomes a review's finding, so that it goes to a fix as any other would."""
+        receipt = self.receipt
+        failed = HumanEvidence(kind="manual", milestone=milestone, subject=subject, text=text, by=by, passed=False)
+        review = Review(
+            milestone=milestone,
+            iteration=receipt.review_of(milestone).iteration + 1,
+            head=receipt.head,
+            source="model",
+            findings=[Finding(severity="P1", finding=f'The user tried "{subject}", and it failed: {text}')],
+            by=by,
+        )
+        self._change(evidence=[*receipt.evidence, failed], reviews=[*receipt.reviews, review])
+        self.record(Reviewed(review=review))
 
     # Rows, and the working copy.
 

@@ -262,6 +262,11 @@ class Plan(Record):
     references: list[ReferenceServer] = []
     # As `Name <address>`. Where it is empty, Git is asked at each commit.
     author: Text = ""
+    # The installed version of each dependency that is an upgrade, by its `spec`.
+    old_versions: dict[str, str] = {}
+
+    def describe(self, wanted: Dependency) -> str:
+        return f"{wanted}, in place of {old}" if (old := self.old_versions.get(wanted.spec)) else str(wanted)
 
     def name_of(self, row: RowId) -> str:
         """As the user sees it. Without a bank, the one milestone is not worth naming."""

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from functools import cached_property
+from itertools import takewhile
 from typing import Literal, Self
 
 from pydantic import AwareDatetime, Field
@@ -91,6 +92,8 @@ class Review(Frozen):
     # The saved output that says how those checks failed.
     failure_id: str = ""
     repeated: bool = False
+    # The person whose manual evidence failed, where that took the place of a model's verdict.
+    by: Text = ""
 
     @property
     def blocking(self) -> list[Finding]:
@@ -104,6 +107,7 @@ class HumanEvidence(Frozen):
     subject: Text
     text: Text
     by: Text
+    passed: bool = True
     at: AwareDatetime = Field(default_factory=now)
 
 
@@ -248,8 +252,10 @@ class Receipt(Frozen, Versioned):
         return self.given("waiver", str(review.iteration), review.milestone)
 
     def evidence_due(self, milestone: str) -> list[str]:
-        wanted = self.plan.proposal.milestone(milestone).manual_evidence
-        return [subject for subject in wanted if not self.given("manual", subject, milestone)]
+        """What was seen before a failure was seen of other code than its fix leaves."""
+        manual = [given for given in self.evidence if (given.kind, given.milestone) == ("manual", milestone)]
+        seen = {given.subject for given in takewhile(lambda given: given.passed, reversed(manual))}
+        return [subject for subject in self.plan.proposal.milestone(milestone).manual_evidence if subject not in seen]
 
     @property
     def external_actions(self) -> list[str]:

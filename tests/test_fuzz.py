@@ -9,13 +9,12 @@ from tabilet.controller.agent.providers.wire import reported_error
 from tabilet.controller.cli.flags import named_commands
 from tabilet.controller.delivery.description import in_template, inert
 from tabilet.controller.delivery.forges import item_at, place_of
-from tabilet.controller.evidence.red import scripts_of
+from tabilet.controller.evidence.steps import programs_in
 from tabilet.controller.lab.harness import parse_arm
 from tabilet.controller.limits import parse_limit
 from tabilet.errors import Stop
 from tabilet.images.credentials import Credentials
 from tabilet.receipts.debug_log import without_credentials
-from tabilet.receipts.plan import Check
 
 PIECES = [
     *("https://", "ssh://", "git@", "a", ".git", "/issues/", "/pull/", "model", "try again in ", "1", "9" * 5000),
@@ -25,7 +24,7 @@ TEXTS = st.lists(st.sampled_from(PIECES), max_size=9).map("".join)
 PARSERS = {
     "an arm": parse_arm,
     "a check": lambda text: named_commands("--check", [text]),
-    "a check's scripts": lambda text: scripts_of(Check.model_construct(argv=[text], cwd="")),
+    "a check's scripts": lambda text: list(programs_in(text, "")),
     "a limit": lambda text: parse_limit("max_cost_usd", text),
     "a count": lambda text: parse_limit("max_rows", text),
     "a remote": place_of,

@@ -23,7 +23,7 @@ jobs:
           - name: The toolchains
             command: ./install/bootstrap test -m toolchains
           - name: Every step of the crash matrix
-            command: TABILET_CRASH_STRIDE=1 ./install/bootstrap test tests/controller/test_crash_matrix.py tests/receipts/test_upgrade.py
+            command: TABILET_CRASH_STRIDE=1 ./install/bootstrap test tests/controller/test_crash_matrix.py
     steps:
       - uses: actions/checkout@v5
         with:

@@ -97,13 +97,17 @@ class Conversation:
         if not self.unanswered:
             self._add(self._wire.results(self._results))
             self.awaits_model = True
-            tried_to_close = any(ended.closing_tool for ended in self._results)
             self._count_streak(hashlib.sha256(self._signature.encode()).hexdigest())
-            self.keeps_closing = tried_to_close
+            self.keeps_closing = self.tried_to_close
 
     def _count_streak(self, signature: str) -> None:
         self.streak = self.streak + 1 if signature and signature == self._last_signature else 1
         self._last_signature = signature
+
+    @property
+    def tried_to_close(self) -> bool:
+        """So far, in the last reply."""
+        return any(ended.closing_tool for ended in self._results)
 
     @property
     def just_told(self) -> bool:

@@ -131,8 +131,10 @@ class _Exchange(Generic[Outcome]):
         toolbox, talk, accepted = self._task.toolbox, self._talk, []
         ended = CallEnded(key=self._key, call=call.id, text="Accepted.", closing_tool=call.name in toolbox.closers)
         try:
-            if talk.closed_by:
+            if talk.closed_by:  # only in a reply that an earlier version had begun to act on
                 ended.text = notice("not_run")
+            elif ended.closing_tool and (len(talk.unanswered) > 1 or talk.tried_to_close):
+                raise Refusal(notice("close_last", tool=call.name), "call", f"called {call.name} before its last call")
             elif ended.closing_tool and talk.edit_failed:
                 raise Refusal(notice("edit_failed"))
             elif talk.started and (known := toolbox.after_interruption(call, talk.started.state_before)):

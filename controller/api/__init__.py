@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from ..operations.options import Controls, LaunchOptions, PlanOptions
     from ..operations.plan import Planning, Proposed, load_plan, plan, run
     from ..operations.projects import find_receipt
-    from ..operations.recover import StoppedHorizon, Way, options_to_replan, recover, resume
+    from ..operations.recover import Seen, StoppedHorizon, Way, options_to_replan, recover, resume
     from ..operations.references import add_reference, remove_reference
     from ..operations.repair import can_repair, suggest_repair
     from ..operations.run import Outcome

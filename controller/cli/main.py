@@ -1,5 +1,6 @@
 """The process: its signals, its streams, and the one place where a stop becomes an exit code."""
 
+import contextlib
 import gc
 import io
 import os
@@ -45,6 +46,8 @@ def main(engine: "type[Engine] | None" = None) -> None:
             stream.reconfigure(errors="backslashreplace")
     code = _run()
     if threading.active_count() > 1:
+        with contextlib.suppress(OSError, ValueError):  # its reader may have gone
+            sys.stdout.flush()
         # An orderly exit would free OpenSSL under a thread that is still loading an SDK or reading a stream.
         os._exit(code)
     gc.freeze()  # a last collection is not worth waiting for

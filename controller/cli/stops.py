@@ -8,7 +8,7 @@ from typing import Annotated
 
 from typer import Option
 
-from ...errors import Exit, bad_usage
+from ...errors import Exit, Stop, bad_usage
 from .. import api
 from ..operations.options import LaunchOptions
 from ..text import indented, one_line
@@ -58,10 +58,13 @@ def resume(
     from ...receipts.plan import digest_of
     from ...receipts.receipt import Receipt
 
-    def ask_for_evidence(subject: str) -> str:
-        screen.drop_typed_ahead()
+    def ask_for_evidence(subject: str) -> "api.Seen | None":
         screen.show(f"Manual evidence: {one_line(subject)}", "bold")
-        return (screen.read("What did you check and see? ") or "").strip()
+        try:
+            verdict = screen.choose("Type pass or fail: ", ("pass", "fail"))
+        except Stop:  # the input has ended, so the horizon goes on waiting
+            return None
+        return api.Seen(verdict == "pass", (screen.read("What did you check and see? ") or "").strip())
 
     def acknowledges(paused: Receipt) -> bool:
         screen.heading(f"External actions, which Tabilet has not performed:{indented(paused.actions_due())}")

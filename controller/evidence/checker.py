@@ -23,8 +23,8 @@ from ...sandbox.git.working_copy import WorkingCopy
 from ..background import result_of
 from ..text import some_of
 from .check_copy import CheckCopy, Terms
-from .outcomes import Outcomes, Selection
-from .reports import install_hooks, launch_command, reports_in_tree, with_outcomes
+from .outcomes import Selection
+from .reports import Reported, install_hooks, launch_command, reports_in_tree, with_outcomes
 from .trial import Trial, is_worth_reusing, keep_trial, kept_trial, restored, trial_of
 
 
@@ -49,6 +49,8 @@ class Job:
     attempt: Attempt = Attempt.FIRST
     # True for a tree that no model has touched. Only such a run's caches are kept.
     trusted: bool = False
+    # For a run that is made only to judge a tree: that tree.
+    serves: str = ""
 
 
 class Watcher:
@@ -71,7 +73,6 @@ class Watcher:
 class _Started:
     trial: Future[Trial]
     cancel: threading.Event = field(default_factory=threading.Event)
-    # For a run on a tree that was made only to judge another: that other tree.
     serves: str = ""
 
 
@@ -111,6 +112,12 @@ class Checker:
         """Take an earlier launch's runs as evidence for their trees."""
         self._recorded |= {(run.tree, run.setting): run for run in runs if not run.partial}
 
+    def in_other_settings(self, job: Job) -> list[Trial]:
+        """The recorded runs of this check on this tree, from before its image or command changed."""
+        runs = (run for run in self._recorded.values() if (run.tree, run.name) == (job.tree, job.check.name))
+        trials = (restored(run, self.outputs) for run in runs if run.setting != self.setting(job.check))
+        return list(filter(None, trials))
+
     def keep(self, runs: Iterable[CheckRun]) -> None:
         """Save whole runs for later commands, unless they rest on shared folders, which can change unseen."""
         for run in runs:
@@ -130,14 +137,14 @@ class Checker:
             return kept_trial(self.source.repository.root, job.tree, setting, self.outputs)
         return None
 
-    def start(self, job: Job, serves: str = "") -> None:
+    def start(self, job: Job) -> None:
         if self._key(job) in self._started:
             return
         if earlier := self._earlier(job):
             self.set_answer(job, earlier)
             return
         cancel = threading.Event()
-        self._started[self._key(job)] = _Started(self._threads.submit(self._run, job, cancel), cancel, serves)
+        self._started[self._key(job)] = _Started(self._threads.submit(self._run, job, cancel), cancel, job.serves)
         running = sum(not started.trial.done() for started in self._started.values())
         self._copies_asked_for = max(self._copies_asked_for, running)
 
@@ -194,11 +201,15 @@ class Checker:
         if started := self._started.pop(self._key(job), None):
             started.cancel.set()
 
-    def keep_only(self, trees: Collection[str], *, and_what_serves_them: bool = False) -> None:
-        """Stop and forget the runs on all other trees."""
+    def keep_only(self, trees: Collection[str]) -> None:
+        """Stop and forget the runs that are neither on these trees nor for them."""
         for key, started in list(self._started.items()):
-            if key[0] not in trees and not (and_what_serves_them and started.serves in trees):
+            if key[0] not in trees and started.serves not in trees:
                 self._started.pop(key).cancel.set()
+
+    def stop_side_runs(self) -> None:
+        for key in [key for key, started in self._started.items() if started.serves]:
+            self._started.pop(key).cancel.set()
 
     def close(self) -> None:
         self.keep_only(())
@@ -244,20 +255,19 @@ class Checker:
                 if survey.untracked and not prepared.status:
                     prepared = _spoilt(prepared, f"it made files that Git does not ignore: {some_of(survey.untracked)}")
                 if prepared.status:
-                    return self._trial(job, "prepare", prepared, None)
+                    return self._trial(job, "prepare", Reported(prepared, None, False))
             result, survey = command(launch_command(check, job.selection))
         finally:
             copy.renew_containers()
         made = {name.removesuffix("/"): copy.root / name for name in survey.untracked + survey.ignored}
-        result, tests = with_outcomes(
-            check, result, copy.reports, reports_in_tree(check, copy.root, made | copy.caches)
-        )
+        reported = with_outcomes(check, result, copy.reports, reports_in_tree(check, copy.root, made | copy.caches))
         copy.tidy(survey)
         if job.trusted and copy.caches and not (result.cut_short or seed.exists()):
             copy.save_caches(seed)
-        return self._trial(job, "green", result, tests)
+        return self._trial(job, "green", reported)
 
-    def _trial(self, job: Job, phase: Phase, result: Result, tests: Outcomes | None) -> Trial:
+    def _trial(self, job: Job, phase: Phase, reported: Reported) -> Trial:
+        result = reported.result
         run = CheckRun(
             name=job.check.name,
             argv=list(self.terms.prepare) if phase == "prepare" else job.check.argv,
@@ -270,8 +280,9 @@ class Checker:
             output_id=self.outputs.keep(result.output),
             cut_short=result.cut_short,
             partial=job.selection is not None,
+            only_tests_failed=reported.only_tests_failed,
         )
-        return trial_of(run, tests, self.outputs)
+        return trial_of(run, reported.tests, self.outputs)
 
 
 def _spoilt(result: Result, why: str) -> Result:

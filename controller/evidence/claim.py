@@ -1,21 +1,21 @@
 """What is to be proved, and what a proof or its failure holds."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 from ...errors import Refusal
 from ...receipts.evidence import CheckRun, OutdatedTest, TestEvidence
 from ...receipts.plan import Check
 from ..text import plural, preview
-from .checker import Checker, Job
-from .outcomes import Outcomes, Test
+from .checker import Attempt, Checker, Job
+from .outcomes import Outcomes, Selection, Test
+from .rules import Comparison, compare, undeclared
 from .telling import command_of, exit_of, failing_tests
-from .test_edits import TestEdits
+from .test_edits import NEW, OLD, TestEdits
 from .trial import Trial
 
 MOST_LISTED = 100
-# A shell's statuses for a program that it could not start.
-NOT_STARTED = (126, 127)
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,8 @@ class Reference:
 
     job: Job
     declared: Sequence[OutdatedTest] = ()
+    # Commits before it, whose tests must hold too in the text that they had then.
+    earlier: Sequence["Reference"] = ()
 
 
 @dataclass(frozen=True)
@@ -42,12 +44,10 @@ class Claim:
     def green_job(self, check: Check) -> Job:
         return Job(check, self.tree, self.parent)
 
-    def declared_for(self, check: Check) -> list[OutdatedTest]:
-        return [*self.declared, *(self.references[check.name].declared if check.name in self.references else ())]
-
     @property
     def trees(self) -> list[str]:
-        return [self.tree, *(reference.job.tree for reference in self.references.values())]
+        references = (one for latest in self.references.values() for one in (latest, *latest.earlier))
+        return [self.tree, *(reference.job.tree for reference in references)]
 
 
 @dataclass
@@ -55,6 +55,8 @@ class Proof:
     runs: list[CheckRun] = field(default_factory=list)
     passed: set[str] = field(default_factory=set)
     red_then_green: list[str] = field(default_factory=list)
+    old_in_red: int = 0
+    rewrites_tests: bool = False
     known_failures: list[str] = field(default_factory=list)
     flaky: list[str] = field(default_factory=list)
 
@@ -67,6 +69,7 @@ class Proof:
         return TestEvidence.model_validate(
             {name: [test[:300] for test in tests[:MOST_LISTED]] for name, tests in lists.items()}
             | {"passed": len(self.passed), "outdated": declared}
+            | {"old_in_red": self.old_in_red, "rewrites_tests": self.rewrites_tests}
             | {"omitted": {name: len(tests) - MOST_LISTED for name, tests in lists.items() if tests[MOST_LISTED:]}}
         )
 
@@ -97,7 +100,7 @@ def failure_of_tests(checker: Checker, job: Job, trial: Trial, tests: Sequence[T
 
 @dataclass
 class Case:
-    """One check within a claim."""
+    """One check within a claim, beside one reference."""
 
     check: Check
     job: Job
@@ -105,14 +108,24 @@ class Case:
     declared: Sequence[OutdatedTest]
     # What has happened to the tests since the reference, which may be several commits back.
     edits: TestEdits
-    # The runs of a few files that go beside the whole one.
-    red: Job | None = None
-    old_text: Job | None = None
-    repeats: Sequence[Job] = ()
-    # For a check with no report, the changed test files that only a run of their old text can vouch for.
-    unwatched: Sequence[str] = ()
+    before: Outcomes
     after: Outcomes | None = None
+    # The same check beside the references before this one.
+    earlier: Sequence["Case"] = ()
 
-    @property
-    def before(self) -> Outcomes:
-        return (self.reference.tests if self.reference else None) or {}
+    def side_job(self, tree: str, selection: Selection | None, attempt: Attempt = Attempt.FIRST) -> Job:
+        return replace(self.job, tree=tree, selection=selection, attempt=attempt, serves=self.job.tree)
+
+    def compared(self, after: Outcomes | None, varying: Collection[str] = ()) -> Comparison:
+        """With a run on the change. `varying` are the IDs that have been seen to change with no change of text."""
+        edits = self.edits
+
+        def may_vary(test: Test) -> bool:
+            is_untouched = not (edits.reaches_all_tests or edits.in_edited_file(test))
+            return is_untouched or test.id in varying
+
+        moved = partial(edits.fingerprint, side=OLD), partial(edits.fingerprint, side=NEW)
+        return compare(self.before, after or {}, moved=moved, may_vary=may_vary)
+
+    def undeclared(self, tests: Iterable[Test]) -> list[Test]:
+        return undeclared(tests, self.declared, self.edits.files_of)

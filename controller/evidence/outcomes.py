@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -27,6 +27,11 @@ class Test(NamedTuple):
     @property
     def fails(self) -> bool:
         return self.outcome in (FAILED, UNLOADED)
+
+    @property
+    def is_a_case(self) -> bool:
+        """Whether it is a subtest, or one of a function's sets of parameters."""
+        return self.function not in (self.id, self.id.rpartition(" #")[0])
 
     @property
     def short_name(self) -> str:
@@ -57,9 +62,16 @@ def by_id(tests: Iterable[Test]) -> Outcomes:
     return outcomes
 
 
+def innermost(tests: Sequence[Test]) -> list[Test]:
+    """Less those whose subtests are among them, which would be counted twice."""
+    parents = {test.function for test in tests if test.is_a_case}
+    return [test for test in tests if test.id not in parents]
+
+
 def counts(outcomes: Outcomes) -> TestCounts:
     found = Counter(test.outcome for test in outcomes.values())
-    return TestCounts(passed=found[PASSED], failed=found[FAILED] + found[UNLOADED], skipped=found[SKIPPED])
+    failures = innermost([test for test in outcomes.values() if test.fails])
+    return TestCounts(passed=found[PASSED], failed=len(failures), skipped=found[SKIPPED])
 
 
 def dump(outcomes: Outcomes) -> bytes:

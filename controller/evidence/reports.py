@@ -6,6 +6,7 @@ import stat
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from ...globs import covers
 from ...receipts.plan import Check
@@ -21,6 +22,8 @@ HOOKS_MOUNT = "/tabilet/hooks"
 REPORTS_MOUNT = "/tabilet/reports"
 REPORT_BYTES = 128 << 20
 MOST_REPORTS = 20_000
+# A shell's statuses for a program that it could not start.
+NOT_STARTED = (126, 127)
 MALFORMED = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
 
 
@@ -81,6 +84,12 @@ def reports_of_hooks(folder: Path) -> dict[Path, Runner]:
     return {path: by_suffix[path.suffix] for path in paths}
 
 
+def _was_excused(report: Path) -> bool:
+    """Whether its hook made a runner that failed exit 0."""
+    done = Path(f"{report}.done")
+    return os.path.lexists(done) and done.lstat().st_size > 0
+
+
 def read_reports(reports: Mapping[Path, Runner]) -> Outcomes | None:
     """None if there are none. Raises ValueError if one cannot be read, since it could hold any failure."""
     if len(reports) > MOST_REPORTS:
@@ -92,40 +101,56 @@ def read_reports(reports: Mapping[Path, Runner]) -> Outcomes | None:
         if not stat.S_ISREG(found.st_mode) or (room := room - found.st_size) < 0:
             raise ValueError(f"{path.name} is not a plain file, or the reports are over {REPORT_BYTES >> 20} MiB")
         try:
-            tests += runner.read(path.read_bytes())
+            tests += (own := list(runner.read(path.read_bytes())))
+            if _was_excused(path) and not any(test.fails for test in own):
+                raise ValueError(f"the {runner.suffix} test runner failed, and its report does not say why")
         except (OSError, *MALFORMED) as error:
             raise ValueError(str(error) if runner.suffix else f"{path.name}: {error}") from error
     return by_id(tests) if reports else None
 
 
-def hides_a_failure(output: bytes, outcomes: Outcomes | None) -> bool:
-    told = any(runner.failure_sign and runner.failure_sign in output for runner in RUNNERS)
-    return told and not any(test.fails for test in (outcomes or {}).values())
-
-
 def selection_of(sources: Mapping[str, str], tests: Iterable[Test] = ()) -> Selection | None:
-    """The tests in these files, given with their text, and these tests. None means too many to name."""
+    """The tests in these files, given with their text, and these tests. None means that they cannot be named."""
     chosen: Sequence[Test] = list(tests)
     files = {*sources, *(test.file for test in chosen if test.file)}
-    names = {name for path, text in sources.items() for runner in RUNNERS for name in runner.names_in(path, text)}
-    names |= {test.short_name for test in chosen}
-    return Selection(tuple(sorted(files)), tuple(sorted(names))) if len(files) <= 200 and len(names) <= 1000 else None
+    in_files = [runner.names_in(path, text) for path, text in sources.items() for runner in RUNNERS]
+    names = {name for found in in_files for name in found or ()} | {test.short_name for test in chosen}
+    if None in in_files or len(files) > 200 or len(names) > 1000:
+        return None
+    return Selection(tuple(sorted(files)), tuple(sorted(names)))
 
 
-def with_outcomes(
-    check: Check, result: Result, hooked: Path, in_tree: Mapping[Path, Runner]
-) -> tuple[Result, Outcomes | None]:
+class Reported(NamedTuple):
+    result: Result
+    tests: Outcomes | None
+    # True where tests failed, and no other step of the command did.
+    only_tests_failed: bool
+
+
+def with_outcomes(check: Check, result: Result, hooked: Path, in_tree: Mapping[Path, Runner]) -> Reported:
     """A run fails if its report is missing or unusable. `hooked` is the folder in which the hooks wrote."""
-    outcomes = None
+    outcomes, of_hooks = None, None
     try:
         if not result.cut_short:
-            outcomes = read_reports({**({} if check.report else reports_of_hooks(hooked)), **in_tree})
+            of_hooks = read_reports(reports_of_hooks(hooked))
+            outcomes = read_reports(in_tree)
         if check.report and outcomes is None:
             raise ValueError(f"no file matches {check.report}")
+        if of_hooks is not None and not (check.report and _fails(outcomes) >= _fails(of_hooks)):
+            outcomes = by_id([*of_hooks.values(), *(outcomes or {}).values()]) if outcomes else of_hooks
     except ValueError as error:
         result = replace(result, status=result.status or 1, cause=result.cause or f"it left no usable report: {error}")
-    if not result.status and hides_a_failure(result.output, outcomes):
+    signs = (runner.failure_sign for runner in RUNNERS if runner.failure_sign)
+    if not result.status and not _fails(outcomes) and any(sign in result.output for sign in signs):
         result = replace(result, status=1, cause="its output tells of failed tests that are in no report")
     for path in in_tree:  # in a cache, they would pass for the next run's
         path.unlink()
-    return result, outcomes
+    # With a runner that no hook reaches, the failures are all that there is to explain the status.
+    is_beyond_hooks = bool(check.report) and of_hooks is None and result.status not in NOT_STARTED
+    if _fails(outcomes) and (not result.status or is_beyond_hooks):
+        return Reported(replace(result, status=result.status or 1), outcomes, True)
+    return Reported(result, outcomes, False)
+
+
+def _fails(outcomes: Outcomes | None) -> bool:
+    return any(test.fails for test in (outcomes or {}).values())

@@ -1,12 +1,12 @@
 """Evidence in words, for the model and for people. It says only what was seen."""
 
-import re
 import shlex
 from collections.abc import Callable, Sequence
 
 from ...receipts.evidence import CheckRun, TestEvidence
 from ...receipts.outputs import Outputs
 from ..text import clip, one_line, plural
+from .causes import telling_lines
 from .outcomes import UNLOADED, Test, load
 
 TESTS_EXPLAINED = 8
@@ -30,7 +30,7 @@ def result_of_run(run: CheckRun) -> str:
         for word, count in run.tests.model_dump(include={"passed", "failed", "skipped"}).items()
         if count
     ]
-    unexplained = [exit_of(run)] if not (run.passed or run.tests.failed) else []
+    unexplained = [exit_of(run)] if not run.steps_passed else []
     return ", ".join([*(counted or ["no test ran"]), *unexplained])
 
 
@@ -44,7 +44,8 @@ def _text_of(run: CheckRun, outputs: Outputs) -> str:
 
 
 def failure_detail(run: CheckRun, outputs: Outputs) -> str:
-    return failing_tests(_failures_in(run, outputs)[:3], 2000) or clip(_text_of(run, outputs), 2000)
+    tests = failing_tests(_failures_in(run, outputs)[:3], 2000) if run.steps_passed else ""
+    return tests or clip(_text_of(run, outputs), 2000)
 
 
 def describe_for_user(runs: Sequence[CheckRun], outputs: Outputs) -> str:
@@ -59,15 +60,12 @@ def red_output(run: CheckRun, tests: TestEvidence | None, outputs: Outputs) -> s
     """Why the tests failed without the change, so that a reviewer can tell whether that is the right reason."""
     proved = set(tests.red_then_green) if tests else set()
     failures = [test for test in _failures_in(run, outputs) if test.id in proved or test.outcome == UNLOADED]
-    lines = [f"{test.id}: {_gist(test.message)}" for test in failures[:3]]
+    lines = [f"{test.id}: {gist(test)}" for test in failures[:3]]
     return "; ".join(lines) or one_line(_text_of(run, outputs)[-400:])
 
 
-def _gist(message: str) -> str:
-    """The lines of a failure that say what went wrong, which runners put at the start or at the end."""
-    lines = [line.strip() for line in message.split("\n") if line.strip()]
-    telling = [line for line in lines if re.match(r"E {2,}|[\w.]*(Error|Exception)\b|assertion", line)]
-    return one_line(" ".join(telling[:2] or lines[:4]), 240)
+def gist(test: Test) -> str:
+    return one_line(" ".join(telling_lines(test.message)[-2:]), 240)
 
 
 def failing_tests(tests: Sequence[Test], most_chars: int) -> str:
@@ -93,15 +91,21 @@ def named(tests: Sequence[Test], files_of: Callable[[Test], Sequence[str]] = lam
     return "\n".join(lines)
 
 
+def tests_that_pass(count: int) -> str:
+    return f"{plural(count, 'test')} {'passes' if count == 1 else 'pass'}"
+
+
 def proof_line(runs: Sequence[CheckRun], tests: TestEvidence | None) -> str:
     """As in "2 new tests failed before and pass now; 1,231 still pass; 4 known failures; lint: exit 0"."""
     parts = []
     if tests:
         if red := tests.count("red_then_green"):
-            parts.append(f"{plural(red, 'new test')} failed before and {'passes' if red == 1 else 'pass'} now")
+            kinds = {"new test": red - tests.old_in_red, "old test": tests.old_in_red}
+            counted_red = " and ".join(plural(count, kind) for kind, count in kinds.items() if count)
+            parts.append(f"{counted_red} failed before and {'passes' if red == 1 else 'pass'} now")
             parts.append(f"{tests.passed - red:,} still pass" if tests.passed - red != 1 else "1 still passes")
         else:
-            parts.append(f"{plural(tests.passed, 'test')} {'passes' if tests.passed == 1 else 'pass'}")
+            parts.append(tests_that_pass(tests.passed))
         counted = {
             "known failure": tests.count("known_failures"),
             "flaky test": tests.count("flaky"),

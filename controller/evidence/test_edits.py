@@ -1,184 +1,219 @@
-"""What a change did to the tests: the trees with its tests alone, and with the old tests on its code."""
+"""What a change did to the tests: the trees with its tests alone, and with the old tests on its product."""
 
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections import Counter
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from functools import cached_property
 from pathlib import PurePosixPath
-from typing import NamedTuple
 
 from ...globs import covers
-from ...sandbox.git.gateway import Change
+from ...receipts.plan import Check
 from ...sandbox.git.working_copy import WorkingCopy
+from .definitions import SHARES_A_PROCESS, acts_on_loading, definitions
+from .judges import PROSE, Judge, Role, SortedChange
 from .outcomes import Selection, Test
 from .reports import selection_of
-from .runners import RUNNERS
 
-HOLDS_TESTS = re.compile(
-    r"(^|/)(test_[^/]*|[^/]*_tests?|tests?)\.py$|_test\.go$|[.-](test|spec)(-d)?\.[cm]?[jt]sx?$"
-    r"|(Test|Tests|IT)\.(java|kt|php|cs|scala|swift)$|(^|/)tests/[^/]+\.rs$|^test(-[^/]+)?\.[cm]?[jt]sx?$"
-    r"|(^|/)(test[-_][^/]+|([^/]+[-_])?(unit)?tests?|[^/]+_spec)\.(c|cc|cpp|rb|exs|sh|lua|dart)$|\.(bats|t)$"
-)
-SERVES_TESTS = re.compile(
-    r"(^|/)(tests?|spec/support|__tests__|__snapshots__|__mocks__|__fixtures__|testdata|test-data)/|(^|/)conftest\.py$|\.snap$"
-)
-HELPER = re.compile(r"conftest|__init__|helper|util|fixture|setup|support|common", re.IGNORECASE)
-SOURCE_BYTES = 2 << 20
-
-
-def is_of_tests(path: str, globs: Sequence[str]) -> bool:
-    return bool(HOLDS_TESTS.search(path) or SERVES_TESTS.search(path) or covers(globs, path))
-
-
-def _definition(text: str, name: str) -> str:
-    """Each block that starts on a line with `name` in it: that line and all that is indented below it."""
-    pattern = rf"(?m)^([ \t]*+).*(?<!\w){re.escape(name)}(?!\w).*\n(?:(?:\1[ \t)\]].*|[ \t]*)\r?\n)*"
-    return "".join(match[0].rstrip() for match in re.finditer(pattern, f"{text}\n")) if name in text else ""
-
-
-class _Mixed(NamedTuple):
-    """A source file that holds its own tests."""
-
-    old_code: bytes
-    old_tests: bytes
-    new_code: bytes
-    new_tests: bytes
+OLD, NEW = 0, 1
+_LOADED_UNASKED = re.compile(r"conftest|sitecustomize|__mocks__|config|setup|pytest|\.\w+rc(\.\w+)?$")
+_GO_TEST_OR_IMPORT = re.compile(r"(?ms)^func (Test|Example|Benchmark|Fuzz).*?^}|^import \(.*?\)|^(import|//)[^\n]*")
+# Where one file that does not compile keeps the others from running.
+_BUILT_TOGETHER = re.compile(r"\.(go|rs|java|kt|c|cc|cpp|h)$")
 
 
 class TestEdits:
     def __init__(
-        self, objects: WorkingCopy, parent: str, tree: str, red_globs: Sequence[str], known_files: Collection[str]
+        self,
+        objects: WorkingCopy,
+        parent: str,
+        tree: str,
+        *,
+        checks: Sequence[Check],
+        red_globs: Sequence[str],
+        reported: Collection[Test],
     ) -> None:
-        """`known_files` are those in which a report has shown tests."""
+        """`reported` are the tests that reports have shown before the change."""
         self._objects = objects
         self._parent = parent
         self._tree = tree
         self._red_globs = red_globs
-        self._known_files = known_files
-        self._changes = objects.git.changes(parent, tree)
-        self._mixed = self._mixed_files()
-        plain = [change for change in self._changes if change.path not in self._mixed]
-        self._cases = [change for change in plain if self._holds_tests(change)]
-        self._helpers = [
-            change
-            for change in plain
-            if change not in self._cases and (SERVES_TESTS.search(change.path) or covers(red_globs, change.path))
-        ]
-        self.files = [*(change.path for change in self._cases), *self._edited_mixed]
-
-    def _mixed_files(self) -> dict[str, _Mixed]:
-        splitters = {c.path: r.split for c in self._changes for r in RUNNERS if r.split(c.path, b"") and not c.deleted}
-        old, new = (self._objects.git.read(tree, *splitters) for tree in (self._parent, self._tree))
-        parts = {
-            path: (split(path, old.get(path, b"")), split(path, new.get(path, b"")))
-            for path, split in splitters.items()
-        }
-        return {path: _Mixed(*before, *after) for path, (before, after) in parts.items() if before and after}
-
-    @cached_property
-    def _edited_mixed(self) -> dict[str, _Mixed]:
-        return {path: file for path, file in self._mixed.items() if file.old_tests != file.new_tests}
-
-    def _holds_tests(self, change: Change) -> bool:
-        path = PurePosixPath(change.path)
-        if change.path in self._known_files or HOLDS_TESTS.search(change.path):
-            return True
-        neighbours = (other for other in map(PurePosixPath, self._known_files) if other.parent == path.parent)
-        among_tests = change.added and SERVES_TESTS.search(change.path) and not HELPER.search(path.name)
-        return bool(among_tests) and any(other.suffix == path.suffix for other in neighbours)
+        self._reported = reported
+        files = {test.file for test in reported if test.file}
+        self._change = SortedChange(objects.git, parent, tree, checks, red_globs, files)
+        self.judges = self._change.judges
+        self.old_judges = [judge for judge in self.judges if not judge.change.added]
+        self.product = [change.path for change in self._change.product]
+        # The changed files that hold tests.
+        self.files = {judge.path for judge in self.judges if judge.role == Role.CASES}
 
     @property
-    def edited_files(self) -> list[str] | None:
-        """None where a helper or data file has changed, which any test may use."""
-        return None if any(not change.added for change in self._helpers) else self.files
+    def is_only_prose(self) -> bool:
+        return not self.judges and all(map(PROSE.search, self.product))
+
+    @cached_property
+    def watched(self) -> set[str]:
+        """The files of which a report tells."""
+        return {path for test in self._reported for path in self.files_of(test)}
+
+    @cached_property
+    def changes_what_is_shared(self) -> bool:
+        return any(judge.role == Role.SERVES for judge in self.judges)
+
+    @cached_property
+    def reaches_all_tests(self) -> bool:
+        """Whether a test in a file that did not change may now be judged in another way."""
+        if any(judge.role != Role.CASES for judge in self.old_judges):
+            return True
+        if any(judge.role == Role.SERVES and _LOADED_UNASKED.search(judge.path) for judge in self.judges):
+            return True
+        whole_files = [judge.path for judge in self.old_judges if not judge.splice]
+        if not self.watched.issuperset(whole_files) or any(map(self._changes_a_go_helper, whole_files)):
+            return True
+        if self._change.are_used_by_other_tests([path for path in whole_files if not path.endswith(".go")]):
+            return True
+        new_modules = [change.path for change in self._change.product if change.added and change.path.endswith(".py")]
+        loaded = [judge.path for judge in self.judges if not judge.splice] + new_modules
+        return any(acts_on_loading(*self._change.texts(path)) for path in loaded if SHARES_A_PROCESS.search(path))
+
+    def _changes_a_go_helper(self, path: str) -> bool:
+        """A package's test files use each other's functions and variables with no import."""
+        if not path.endswith(".go"):
+            return False
+        old, new = (_GO_TEST_OR_IMPORT.sub("", text).split("\n") for text in self._change.texts(path))
+        return bool(set(old) - set(new))
+
+    @cached_property
+    def rewrites_tests(self) -> bool:
+        """Whether any line of the old judges is gone."""
+
+        def loses_a_line(judge: Judge) -> bool:
+            old, new = self._change.texts(judge.path)
+            if judge.splice:
+                old, new = judge.splice(new, old), judge.splice(new, new)
+            return bool(Counter(old.split("\n")) - Counter(new.split("\n")))
+
+        return any(map(loses_a_line, self.old_judges))
+
+    # The trees.
+
+    def _with_judges_of(self, side: int, judges: Iterable[Judge]) -> str:
+        """These judges as they are on one side, in the tree of the other."""
+        whole, spliced = [], {}
+        for judge in judges:
+            if not judge.splice:
+                whole.append(judge.change if side == NEW else judge.change.undone)
+            elif not judge.change.deleted and (side == OLD or not judge.change.added):
+                texts = self._change.texts(judge.path)
+                spliced[judge.path] = judge.splice(texts[1 - side], texts[side]).encode(errors="surrogateescape")
+        tree = self._objects.tree_with_changes(self._parent if side == NEW else self._tree, whole)
+        return self._objects.tree_with_files(tree, spliced)
+
+    def with_old(self, paths: Collection[str]) -> str:
+        """The new tree, with these judges as they were."""
+        return self._with_judges_of(OLD, (judge for judge in self.judges if judge.path in paths))
+
+    @cached_property
+    def new_files(self) -> list[str]:
+        return [judge.path for judge in self.judges if judge.change.added and judge.role != Role.STEPS]
+
+    def old_tests_tree(self, declared: Collection[str] = ()) -> str:
+        """The new product under all that judged the old, less the files that are declared outdated."""
+        stay = [judge for judge in self.old_judges if judge.path in declared]
+        needs_new_files = any(judge.role == Role.STEPS or _BUILT_TOGETHER.search(judge.path) for judge in stay)
+        paths = {*(judge.path for judge in self.old_judges), *(() if needs_new_files else self.new_files)}
+        return self.with_old(paths.difference(declared))
+
+    @cached_property
+    def red_tree(self) -> str:
+        """The old product under the new tests."""
+        if not self.product:  # the code itself lies among tests
+            return self._with_judges_of(NEW, (one for one in self.judges if covers(self._red_globs, one.path)))
+        stems = {PurePosixPath(path).stem for path in self.files}
+
+        def belongs(judge: Judge) -> bool:
+            """A changed script may be the product itself, unless it has come to name a test."""
+            if judge.role != Role.STEPS:
+                return not judge.is_by_use
+            old, new = self._change.texts(judge.path)
+            return judge.change.added or any(new.count(stem) > old.count(stem) for stem in stems)
+
+        return self._with_judges_of(NEW, filter(belongs, self.judges))
 
     @property
     def changed_for_red(self) -> list[str]:
-        paths = [*(change.path for change in self._cases + self._helpers if not change.deleted), *self._edited_mixed]
-        return [path for path in paths if covers(self._red_globs, path)]
+        return [one.path for one in self.judges if not one.change.deleted and covers(self._red_globs, one.path)]
 
     @property
-    def all_paths(self) -> list[str]:
-        return [*self.files, *(change.path for change in self._helpers)]
+    def removed_files(self) -> list[str]:
+        """Those that held tests, and were not only moved."""
+        arrived = {change.new_blob for change in self._change.changes if change.added}
+        gone = (judge.change for judge in self.judges if judge.role == Role.CASES and judge.change.deleted)
+        return [change.path for change in gone if change.old_blob not in arrived]
 
-    @cached_property
-    def _texts(self) -> tuple[dict[str, str], dict[str, str]]:
-        def read(tree: str) -> dict[str, str]:
-            found = self._objects.git.read(tree, *self.files, most_bytes=SOURCE_BYTES)
-            return {path: data.decode(errors="replace") for path, data in found.items()}
+    # The few tests to run. None means all.
 
-        return read(self._parent), read(self._tree)
-
-    def red_tree(self, check_scripts: Iterable[str]) -> str:
-        """The parent with the tests alone. A script that a check runs comes too, or the red would be its absence."""
-        tests = self._cases + self._helpers
-        if not self._mixed and all(change in tests for change in self._changes):  # the code itself lies among tests
-            tests = [change for change in tests if covers(self._red_globs, change.path)]
-        scripts = [change for change in self._changes if change.added and change.path in set(check_scripts)]
-        spliced = {path: file.old_code + file.new_tests for path, file in self._edited_mixed.items() if file.old_code}
-        return self._objects.tree_with_files(self._objects.tree_with_changes(self._parent, tests + scripts), spliced)
-
-    @cached_property
-    def old_text_tree(self) -> str | None:
-        """The new code with the old tests, or None if no old test can have been changed."""
-        tests = self._cases + self._helpers
-        spliced = {path: file.new_code + file.old_tests for path, file in self._edited_mixed.items() if file.old_tests}
-        if not spliced and all(change.added and not change.path.endswith("conftest.py") for change in tests):
-            return None
-        reverted = self._objects.tree_with_changes(self._tree, [change.undone for change in tests])
-        return self._objects.tree_with_files(reverted, spliced)
-
-    @property
-    def old_cases(self) -> list[str]:
-        """The files of tests that were there before, and are now changed or gone."""
-        return [change.path for change in self._cases if not change.added]
-
-    @property
-    def old_helpers(self) -> list[str]:
-        return [change.path for change in self._helpers if not change.added]
-
-    @property
-    def removed_cases(self) -> list[str]:
-        """Less those that were only moved."""
-        arrived = {change.new_blob for change in self._changes if change.added}
-        return [change.path for change in self._cases if change.deleted and change.old_blob not in arrived]
-
-    def with_old_text(self, paths: Collection[str], *, keeps_new_tests: bool) -> str:
-        """The new tree with these test files as they were."""
-        tests = self._cases + self._helpers
-        undone = [change.undone for change in tests if change.path in paths or (change.added and not keeps_new_tests)]
-        return self._objects.tree_with_changes(self._tree, undone)
+    def _sources(self, side: int) -> dict[str, str]:
+        return {path: text for path in sorted(self.files) if (text := self._change.texts(path)[side])}
 
     def new_selection(self, also: Iterable[Test] = ()) -> Selection | None:
-        return selection_of(self._texts[1], also)
+        return selection_of(self._sources(NEW), also)
 
     def red_selection(self, also: Iterable[Test]) -> Selection | None:
-        """Everything, where a data file or helper is the only test that changed, or an old one was edited."""
-        needs_all = self.edited_files is None or (self._helpers and not self._texts[1])
-        return None if needs_all else self.new_selection(also)
+        return None if self.changes_what_is_shared and not self._sources(NEW) else self.new_selection(also)
+
+    @property
+    def needs_old_tests(self) -> bool:
+        return self.reaches_all_tests or bool(self._sources(OLD))
 
     @property
     def old_selection(self) -> Selection | None:
-        needs_all = self.edited_files is None or any(c.path.endswith("conftest.py") for c in self._helpers)
-        return None if needs_all else selection_of(self._texts[0])
+        return None if self.reaches_all_tests else selection_of(self._sources(OLD))
+
+    # Single tests.
+
+    @cached_property
+    def _definitions(self) -> list[dict[str, dict[str, str]]]:
+        """On each side, for each name, its text in each changed file."""
+        sides: list[dict[str, dict[str, str]]] = [{}, {}]
+        for side, by_name in enumerate(sides):
+            for path, text in self._sources(side).items():
+                for name, definition in definitions(text).items():
+                    by_name.setdefault(name, {})[path] = definition
+        return sides
+
+    def _texts_of(self, test: Test, side: int) -> dict[str, str]:
+        found = self._definitions[side].get(test.short_name, {})
+        if test.file:
+            return {test.file: found[test.file]} if test.file in found else {}
+        # Where the ID names a class, a function of that name in another class is another test.
+        return {
+            path: text
+            for path, text in found.items()
+            if not path.endswith((".java", ".kt")) or PurePosixPath(path).stem in re.split(r"\W", test.id)
+        }
 
     def files_of(self, test: Test) -> list[str]:
-        """Its own file; or, where the runner does not say, the edited test files that name it."""
-        if test.file:
-            return [test.file]
-        name = test.short_name
-        word = re.compile(rf"(?<!\w){re.escape(name)}(?!\w)")
-        return [path for texts in self._texts for path, text in texts.items() if name in text and word.search(text)]
+        """Its own file; or, where the runner does not say, the changed files that define it."""
+        return [test.file] if test.file else list(self._texts_of(test, OLD) | self._texts_of(test, NEW))
 
     def in_edited_file(self, test: Test) -> bool:
         return any(path in self.files for path in self.files_of(test))
 
     def is_changed(self, test: Test) -> bool:
-        old, new = self._texts
-        return any(
-            _definition(old.get(path, ""), test.short_name) != _definition(new.get(path, ""), test.short_name)
-            for path in self.files_of(test)
-        )
+        return self._texts_of(test, OLD) != self._texts_of(test, NEW)
+
+    def fingerprint(self, test: Test, side: int) -> Hashable:
+        """What a test keeps when it is moved or renamed. None if its text is not at hand."""
+        parameters = test.id.removeprefix(test.function)
+        if texts := self._texts_of(test, side):
+            return parameters, *sorted(texts.values())
+        whole = self._change.texts(test.file)[side] if test.file in self.files else ""
+        return (parameters, test.short_name, whole) if whole else None
+
+    @cached_property
+    def _sources_that_came_or_went(self) -> set[str]:
+        return {one.path for one in self.judges if one.splice and (one.change.added or one.change.deleted)}
 
     def cannot_exist_alone(self, test: Test) -> bool:
-        """True for a test inside a new source file: without the change there is no place for it."""
-        return any(path in self._mixed and not self._mixed[path].old_code for path in self.files_of(test))
+        """True for a test inside a source file that only one side has: the other has no place for it."""
+        return bool(self._sources_that_came_or_went.intersection(self.files_of(test)))

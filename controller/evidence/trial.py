@@ -12,7 +12,7 @@ from ...receipts.outputs import Outputs
 from ...receipts.state import project_folder, write_private
 from ...receipts.stored import Unreadable, Versioned
 from . import outcomes
-from .outcomes import FAILED, PASSED, Outcomes, Test
+from .outcomes import FAILED, PASSED, UNLOADED, Outcomes, Test
 
 MOST_KEPT = 12
 OUTPUT_KEPT = 64 << 10
@@ -29,17 +29,27 @@ class Trial:
         return [test for test in (self.tests or {}).values() if test.fails]
 
     @property
+    def unloaded_files(self) -> list[Test]:
+        """The files or packages of which no test started."""
+        started = {test.file for test in (self.tests or {}).values() if test.file and test.outcome != UNLOADED}
+        return [test for test in self.failures if test.outcome == UNLOADED and test.file not in started]
+
+    @property
     def passed_ids(self) -> set[str]:
         return {test.id for test in (self.tests or {}).values() if test.outcome == PASSED}
 
     @property
+    def is_blind(self) -> bool:
+        """True where it ended before it could say which tests there are."""
+        return self.tests is None and not self.run.passed
+
+    @property
     def can_run(self) -> bool:
-        """False where it was cut short, failed with no test to blame, or got no test as far as starting."""
+        """False where it was cut short, failed apart from its tests, or got no test as far as starting."""
         if self.run.cut_short or self.tests is None:
             return self.run.passed
-        if not self.failures:
-            return self.run.passed or not self.tests
-        return any(test.outcome in (PASSED, FAILED) for test in self.tests.values())
+        has_started = not self.failures or any(test.outcome in (PASSED, FAILED) for test in self.tests.values())
+        return not self.tests or (self.run.steps_passed and has_started)
 
 
 def trial_of(run: CheckRun, tests: Outcomes | None, outputs: Outputs) -> Trial:

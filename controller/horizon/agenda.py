@@ -113,7 +113,8 @@ class Agenda:
         return review.findings if (review := self.receipt.last_review(milestone)) else []
 
     def next_iteration(self, milestone: str) -> int:
-        return self.receipt.progress(milestone).review_iteration + 1
+        last = self.receipt.last_review(milestone)
+        return max(self.receipt.progress(milestone).review_iteration, last.iteration if last else 0) + 1
 
     def has_changed_since(self, git: Git, review: Review) -> bool:
         """Whether the milestone asks for something else than that review judged."""

@@ -44,7 +44,7 @@ class Committer:
             raise CapReached(receipt.plan.limits, "max_commits")
 
     def commit_work(self, agenda: Agenda, record: Commit, verified: Commit, subject: str, body: Sequence[str]) -> None:
-        """Commit exactly the tree that passed the gates, with its evidence."""
+        """Commit exactly the tree that passed the gates. What `record` sets, such as the kind, wins."""
         outdated = [f"Outdated test {old.test}: {old.why}" for old in verified.tests.outdated] if verified.tests else []
         both = verified.model_copy(update={name: getattr(record, name) for name in record.model_fields_set})
         self.commit(agenda, both, verified.tree, subject, [*body, *outdated])

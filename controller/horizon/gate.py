@@ -36,17 +36,39 @@ class Candidate:
 
 
 def references_for(receipt: Receipt, checker: Checker, checks: Sequence[Check]) -> dict[str, Reference]:
-    """What each check must be compared with: its run on the last commit that it accepted."""
-    found, made = {}, [commit.id for commit in receipt.commits]
-    for check in (check for check in checks if not check.provided_by or check.name in receipt.accepted_at):
-        commit = receipt.accepted_at.get(check.name, receipt.plan.base)
+    """What each check must be compared with: its run on the last commit that it accepted, and those before it."""
+    made = {commit.id: at for at, commit in enumerate(receipt.commits)}
+
+    def reference(check: Check, commit: str) -> Reference:
         is_ours = commit in made or commit == receipt.plan.base
-        since = receipt.commits[made.index(commit) + 1 if commit in made else 0 :] if is_ours else []
+        since = receipt.commits[made.get(commit, -1) + 1 :] if is_ours else []
         declared = [old for one in since if one.tests and one.id not in receipt.withdrawn for old in one.tests.outdated]
         if commit and not checker.source.git.has(commit):  # the user rewrote it, and the copy was made anew
             commit = receipt.head
-        found[check.name] = Reference(checker.job_on(commit, check, trusted=commit == receipt.plan.base), declared)
+        return Reference(checker.job_on(commit, check, trusted=commit == receipt.plan.base), declared)
+
+    found = {}
+    for check in (check for check in checks if not check.provided_by or check.name in receipt.accepted_at):
+        accepted = receipt.accepted_at.get(check.name, receipt.plan.base)
+        earlier = [reference(check, commit) for commit in _earlier_texts(receipt, check, accepted)]
+        found[check.name] = replace(reference(check, accepted), earlier=earlier)
     return found
+
+
+def _earlier_texts(receipt: Receipt, check: Check, accepted: str) -> list[str]:
+    """The commits whose tests a later one may have loosened, as far back as the base or a commit of the user's."""
+    by_id, chain = {commit.id: commit for commit in receipt.standing_commits}, []
+    while accepted in by_id:
+        chain.append(by_id[accepted])
+        accepted = chain[-1].parent
+    last = accepted if accepted == receipt.plan.base and not check.provided_by else ""
+    found = [last]
+    for commit in reversed(chain):
+        found += [last] if commit.tests and commit.tests.rewrites_tests else []
+        if any(run.name == check.name for run in commit.checks):
+            found += [] if last else [commit.id]
+            last = commit.id
+    return [commit for commit in dict.fromkeys(reversed(found)) if commit and chain and commit != chain[0].id]
 
 
 def prove_head(ledger: Ledger, checker: Checker, checks: Sequence[Check]) -> Proof:

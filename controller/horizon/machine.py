@@ -137,7 +137,7 @@ def stop_for(pause: Step, agenda: Agenda) -> Stop:
             return needs_review(f"The memory bank cannot be worked from:{indented(agenda.faults())}", fix)
         case Do.PAUSE_FOR_EVIDENCE:
             cause = f"{pause.milestone} needs manual evidence:{indented(receipt.evidence_due(pause.milestone))}"
-            return Waiting("evidence", cause, "Check these, then say what you saw.")
+            return Waiting("evidence", cause, "Check these. Then say of each `pass` or `fail`, and what you saw.")
         case Do.PAUSE_FOR_ACTIONS:
             cause = f"The work is done. These external actions are yours; Tabilet never performs them:{actions}"
             return Waiting("actions", cause, "Acknowledge them to finish the horizon.")

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 
 from ...errors import Stop, stale
+from ...images.environments import Extended
 from ...receipts.events import Notice
 from ...receipts.ledger import Ledger
 from ...receipts.plan import Dependency
@@ -11,6 +12,7 @@ from ...sandbox.git.working_copy import WorkingCopy
 from ..bank.authoring import planned_files
 from ..bank.memory_bank import read_commit
 from ..evidence.checker import Checker
+from ..evidence.outcomes import innermost
 from ..evidence.telling import describe_for_user
 from ..text import plural, some_of
 from .agenda import Agenda
@@ -18,8 +20,8 @@ from .committer import Committer
 from .gate import references_for
 from .machine import Waiting
 
-# From the copy, the approved commit, a tree, its image's ID and the packages: the new tree, and its image's ID.
-Extend = Callable[[WorkingCopy, str, str, str, Sequence[Dependency]], tuple[str, str]]
+# From the copy, the approved commit, a tree, its image's ID and the packages.
+Extend = Callable[[WorkingCopy, str, str, str, Sequence[Dependency]], Extended]
 
 
 def run_baseline(ledger: Ledger, checker: Checker) -> None:
@@ -32,13 +34,13 @@ def run_baseline(ledger: Ledger, checker: Checker) -> None:
     if broken := [trial.run for trial in trials if not trial.can_run]:
         raise Waiting(
             "baseline",
-            f"Before any work, a check cannot run, or fails with no test to blame.\n"
+            f"Before any work, a check cannot run, or fails apart from its tests.\n"
             f"{describe_for_user(broken, checker.outputs)}",
             "If the check or image is wrong, fix it first with `tabilet amend --check` or `--image`. "
             "Without that, `tabilet resume` goes on regardless: right only if the rows are meant to fix it.",
         )
     checker.keep(trial.run for trial in trials)
-    if known := [test.id for trial in trials for test in trial.failures]:
+    if known := [test.id for trial in trials for test in innermost(trial.failures)]:
         ledger.record(Notice(text=f"{plural(len(known), 'known failure')}, blocking nothing: {some_of(known)}"))
     ledger.pass_baseline("passed")
 
@@ -66,15 +68,24 @@ def add_dependencies(agenda: Agenda, objects: WorkingCopy, committer: Committer,
     for commit in earlier:
         before = objects.transplant(commit.parent, commit.tree, before) or before
     try:
-        after, image_id = extend(objects, receipt.plan.base, before, receipt.image_id, wanted)
+        extended = extend(objects, receipt.plan.base, before, receipt.image_id, wanted)
     except Stop as stop:
         stop.fix += (
             " The project is as it was. `tabilet amend --add-dependency NAME@VERSION` corrects a version,"
             " and `--remove-dependency NAME` drops a package."
         )
         raise
-    if not (tree := objects.transplant(before, after, receipt.head)):
+    if not (tree := objects.transplant(before, extended.tree, receipt.head)):
         cause = "The new packages conflict with changes to the manifests since the plan was approved."
         raise stale(cause, "Plan again, from the branch as it is now.", "recover --abandon")
-    record = Commit(kind="dependencies", dependencies=wanted, image_id=image_id)
-    committer.commit(agenda, record, tree, f"Depend on {', '.join(one.name for one in wanted)}", [])
+    record = Commit(kind="dependencies", dependencies=wanted, image_id=extended.image_id)
+    lines = [_what_happened(one, extended) for one in wanted]
+    verb = "Change the versions of" if len(extended.old_versions) == len(wanted) else "Depend on"
+    subject = f"{verb} {', '.join(one.name for one in wanted)}"
+    is_one_upgrade = len(lines) == 1 and extended.old_versions
+    committer.commit(agenda, record, tree, *((lines[0], []) if is_one_upgrade else (subject, lines)))
+
+
+def _what_happened(wanted: Dependency, extended: Extended) -> str:
+    old, new = extended.old_versions.get(wanted.spec), extended.new_versions.get(wanted.spec, wanted.version)
+    return f"Move {wanted.name} from {old} to {new}" if old else f"Add {wanted.name} {new}".strip()

@@ -19,7 +19,7 @@ from ...receipts.usage import Usage
 from ...sandbox.git.gateway import Git
 from ...sandbox.git.repository import Repository
 from ..evidence.checker import Checker
-from ..evidence.test_edits import is_of_tests
+from ..evidence.judges import is_of_tests
 from ..horizon.recovery import Recovery
 from ..limits import USER_ONLY
 from ..operations.options import Controls, LaunchOptions, PlanOptions

@@ -27,7 +27,7 @@ from ...sandbox.git.repository import Repository
 from ...sandbox.git.working_copy import WorkingCopy
 from ..evidence.check_copy import Terms
 from ..evidence.checker import Checker
-from ..evidence.test_edits import is_of_tests
+from ..evidence.judges import is_of_tests
 from ..limits import default_limits
 from ..operations.options import Controls, LaunchOptions, PlanOptions
 from ..operations.plan import Planning
@@ -87,7 +87,7 @@ def wilson_interval(solved: int, tried: int) -> tuple[float, float]:
 def _task_of(checker: Checker, checks: list[Check], commit: str, parent: str, message: str) -> PastCommit | str:
     """Or why the commit makes none."""
     changes = checker.source.git.changes(parent, commit)
-    tests = [change for change in changes if is_of_tests(change.path, ())]
+    tests = [change for change in changes if is_of_tests(change.path)]
     if not tests or tests == changes:
         return "it changes only tests" if tests else "it changes no test"
     if not (must_pass := passing(checker, checks, commit)):

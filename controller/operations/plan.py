@@ -11,6 +11,7 @@ from typing import Protocol, Self
 from ...errors import Exit, Refusal, Stop, bad_usage, not_ready, stale
 from ...images.environments import saved_shares
 from ...images.recipe import OUTDATED
+from ...images.stacks.committed import last_commit
 from ...receipts.lock import launcher_lock
 from ...receipts.plan import Check, ClaimTerms, Limits, Operation, Plan, PlanFile, text_digest
 from ...receipts.receipt import Receipt
@@ -151,6 +152,7 @@ class Planning:
         )
         if not options.unattended:
             context.dependency_fault = partial(run.environments.dependency_fault, image)
+            context.versions_of = partial(run.environments.versions, last_commit(run.repository), image)
         return context
 
     def _image_name(self) -> str:
@@ -213,6 +215,7 @@ class Planning:
         self._planner.forget()
 
     def confirm(self, proposed: Proposed) -> Outcome:
+        """Run the horizon, to its end or its first stop."""
         try:
             require_fresh(self._run, proposed.plan)
         except Stop as stop:

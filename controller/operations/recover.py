@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any, Literal, Self, get_args
+from typing import Any, Literal, NamedTuple, Self, get_args
 
 from ...errors import Exit, Stop, bad_usage
 from ...receipts.events import CallEnded, Notice
@@ -25,6 +25,13 @@ from .run import Outcome, abandon, go_on
 from .wiring import open_run
 
 Way = Literal["continue", "set-aside", "waive", "abandon"]
+
+
+class Seen(NamedTuple):
+    """A person's manual evidence."""
+
+    passed: bool
+    text: str
 
 
 @contextmanager
@@ -56,12 +63,12 @@ def resume(
     launch: LaunchOptions | None = None,
     controls: Controls | None = None,
     *,
-    evidence: Mapping[str, str] | Callable[[str], str] | None = None,
+    evidence: Mapping[str, Seen | str] | Callable[[str], Seen | None] | None = None,
     acknowledge_actions: bool | Callable[[Receipt], bool] = False,
 ) -> Outcome:
     """Go on from a proved checkpoint. `evidence` says what a person saw, for each subject that is due.
 
-    Either answer may be a function, which is asked only where the horizon waits for it.
+    Plain text is a pass. Either answer may be a function, which is asked only where the horizon waits for it.
     """
     launch, controls = launch or LaunchOptions(), controls or Controls()
     with held(project, receipt, controls) as ledger, open_run(Path(ledger.receipt.project), launch, controls) as run:
@@ -84,13 +91,17 @@ def resume(
         return go_on(run, ledger, copy)
 
 
-def _take_evidence(ledger: Ledger, seen_of: Callable[[str], str | None], user: str) -> None:
+def _take_evidence(ledger: Ledger, seen_of: Callable[[str], Seen | str | None], user: str) -> None:
     receipt = ledger.receipt
     reviewed = (planned.id for planned in receipt.plan.proposal.milestones if receipt.last_review(planned.id))
-    milestone = next((name for name in reviewed if receipt.evidence_due(name)), None)
+    milestone = next((name for name in reviewed if receipt.evidence_due(name)), "")
     for subject in receipt.evidence_due(milestone) if milestone else ():
-        if milestone and (seen := seen_of(subject)):
-            ledger.add_evidence("manual", milestone, subject, seen, by=user)
+        seen = Seen(True, given) if isinstance(given := seen_of(subject), str) else given
+        if seen and not seen.passed:
+            ledger.fail_evidence(milestone, subject, seen.text or "They gave no details.", by=user)
+            return
+        if seen and seen.text:
+            ledger.add_evidence("manual", milestone, subject, seen.text, by=user)
 
 
 class StoppedHorizon:

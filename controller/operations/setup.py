@@ -26,7 +26,7 @@ from ..agent.providers.settings import VARIABLES, check_base
 from ..evidence.check_copy import Terms
 from ..evidence.checker import Checker, Job
 from ..evidence.outcomes import UNLOADED
-from ..evidence.telling import failure_detail
+from ..evidence.telling import failing_tests, failure_detail
 from ..evidence.trial import Trial
 from ..text import some_of
 from .image import install
@@ -215,6 +215,14 @@ def setup(preview: SetupPreview, launch: LaunchOptions | None = None, controls: 
             "\n\n".join(f"$ {shlex.join(one.check.argv)}\n{one.detail}" for one in broken),
             tried,
         )
+    if unloaded := [test for one in tried if one.is_kept for test in one.trial.unloaded_files]:
+        raise CannotRun(
+            f"The settings are saved, but whole files of tests do not load: {some_of([t.id for t in unloaded])}.",
+            "Add what they lack with `--package`, `--env` or `--service`, or leave them out with `--check`. "
+            "Until then `tabilet do` works, but those tests guard nothing.",
+            failing_tests(unloaded, 8000),
+            tried,
+        )
     return tried
 
 
@@ -226,9 +234,7 @@ def _is_good_enough(trial: Trial) -> bool:
     """Many failures, or a file that does not load, suggest that another command is the project's real one."""
     if not trial.can_run or trial.tests is None:
         return trial.can_run
-    # A script of several steps ends at its first failure, and so may leave most tests out.
-    is_script = trial.run.argv[1:2] in (["run"], ["-c"])
-    few_fail = len(trial.failures) * 10 <= (0 if is_script else len(trial.tests))
+    few_fail = len(trial.failures) * 10 <= len(trial.tests)
     return bool(trial.tests) and few_fail and all(test.outcome != UNLOADED for test in trial.failures)
 
 

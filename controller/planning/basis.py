@@ -31,6 +31,8 @@ class PlanningContext:
     saved_checks: Sequence[Check] = ()
     # Why these packages cannot be added, if they cannot.
     dependency_fault: Callable[[Sequence[Dependency]], str] = lambda _: "No package can be added here."
+    # For those that the project has already, by `spec`.
+    versions_of: Callable[[Sequence[Dependency]], dict[str, str]] = lambda _: {}
     references: Sequence[ReferenceServer] = ()
     _has_program: dict[str, bool] = field(default_factory=dict)
 
@@ -96,8 +98,9 @@ class Basis:
 
 
 def _faults(proposal: Proposal) -> Iterator[str]:
-    if [milestone.id for milestone in proposal.milestones] != [ONLY_MILESTONE] or not proposal.milestones[0].rows:
-        yield f"Give one milestone, {ONLY_MILESTONE}, with at least one row."
+    has_work = proposal.dependencies or any(proposal.rows())
+    if [milestone.id for milestone in proposal.milestones] != [ONLY_MILESTONE] or not has_work:
+        yield f"Give one milestone, {ONLY_MILESTONE}, with at least one row unless it only changes `dependencies`."
     elif not (proposal.milestones[0].title and proposal.milestones[0].acceptance):
         yield f"The milestone {ONLY_MILESTONE} needs `title` and `acceptance`."
     if proposal.files or any(milestone.retire or milestone.depends_on for milestone in proposal.milestones):

@@ -63,6 +63,7 @@ def validate(context: PlanningContext, proposal: Proposal, *, approved: bool = F
         limits=limits,
         sandbox=context.workspace.sandbox.terms,
         references=list(context.references),
+        old_versions=context.versions_of(proposal.dependencies) if proposal.dependencies else {},
         author=objects.repository.identity("author"),
     )
     return Draft(plan, outline)

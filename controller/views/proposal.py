@@ -112,7 +112,7 @@ def _show_terms(screen: Screen, plan: Plan) -> None:
     lines += [f"Review fixes may change: {_joined(m.fix_paths)}" for m in proposal.milestones if m.fix_paths]
     lines += [f"Author of its commits: {one_line(plan.author)}"] if plan.author else []
     lines += [f"To prepare: {_command(proposal.prepare)}"] if proposal.prepare else []
-    lines += [f"! The host adds the package {wanted}, with a network" for wanted in proposal.dependencies]
+    lines += [f"! The host adds the package {plan.describe(one)}, with a network" for one in proposal.dependencies]
     screen.show("\n".join(f"  {line}" for line in lines), wrap=False)
     if plan.diff:
         screen.diff(plan.diff)
@@ -170,7 +170,7 @@ def _commits(proposed: Proposed) -> str:
 def _cautions(proposed: Proposed) -> Iterator[str]:
     plan, proposal = proposed.plan, proposed.plan.proposal
     if proposal.dependencies:
-        packages = _joined(list(map(str, proposal.dependencies)))
+        packages = "; ".join(map(plan.describe, proposal.dependencies))
         yield f"The host adds these packages, and runs their install scripts with a network: {packages}"
     scopes = {str(row_id): row.scope for row_id, row in proposal.rows()}
     scopes |= {f"A review fix of {milestone.id}": milestone.fix_paths for milestone in proposal.milestones}

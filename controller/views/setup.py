@@ -8,12 +8,15 @@ from ...images.recipe import Recipe, tag_for
 from ...images.stacks import credentials_for
 from ...receipts.events import Event, Notice
 from ...receipts.settings import Saved, settings_path
-from ..evidence.telling import result_of_run
+from ..evidence.outcomes import Test, innermost
+from ..evidence.telling import gist, result_of_run
 from ..operations.setup import SetupPreview, Tried, results_of
-from ..text import one_line, some_of
+from ..text import one_line, plural, some_of
 from .proposal import describe_check, show_sandbox
 from .screen import Screen
 from .words import duration
+
+MOST_CAUSES = 20
 
 
 def show_notice(screen: Screen, event: Event) -> None:
@@ -77,7 +80,7 @@ def show_tried(screen: Screen, tried: Sequence[Tried]) -> None:
         run, can_run = one.trial.run, one.trial.can_run
         line = f"  {one_line(run.name)}: {result_of_run(run)}, in {duration(run.seconds)}"
         mostly_fails = bool(run.tests and run.tests.failed > run.tests.passed)
-        style = "green" if can_run and not mostly_fails else "yellow"
+        style = "green" if can_run and not (mostly_fails or one.trial.unloaded_files) else "yellow"
         screen.show(line if one.is_kept else f"{line}. Left out.", style)
         if not one.is_first_guess:
             screen.show(f"    The first guess did not work, so this is `{shlex.join(run.argv)}`.", wrap=False)
@@ -86,10 +89,21 @@ def show_tried(screen: Screen, tried: Sequence[Tried]) -> None:
         if mostly_fails and can_run:
             advice = "If they lack a package, variable or service, add it with `--package`, `--env` or `--service`."
             screen.show(f"    Most tests fail already, and a failing test guards nothing. {advice}", "yellow")
-        elif can_run and (failures := [test.id for test in one.trial.failures]):
-            screen.show(f"    Known failures, which will block nothing: {some_of(failures)}")
+        elif can_run and one.trial.failures:
+            _show_known_failures(screen, one.trial.failures)
         if one.check.seconds:
             screen.show(f"    It gets {duration(one.check.seconds)} for each run.")
+
+
+def _show_known_failures(screen: Screen, failures: Sequence[Test]) -> None:
+    by_cause: dict[str, list[str]] = {}
+    for test in innermost(failures):
+        by_cause.setdefault(gist(test) or "no message", []).append(test.id)
+    screen.show("    Known failures, which will block nothing:")
+    for cause, names in sorted(by_cause.items(), key=lambda pair: -len(pair[1]))[:MOST_CAUSES]:
+        screen.show(f"      {some_of(names, 3)}\n        {cause}")
+    if len(by_cause) > MOST_CAUSES:
+        screen.show(f"      and {plural(len(by_cause) - MOST_CAUSES, 'other cause')}")
 
 
 def conclude_setup(screen: Screen, preview: SetupPreview, tried: Sequence[Tried]) -> None:

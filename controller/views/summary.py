@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterator
 
 from ...receipts.receipt import Receipt
-from ..evidence.telling import proof_line
+from ..evidence.telling import proof_line, tests_that_pass
 from ..horizon.recovery import StopReport
 from ..text import one_line, plural, some_of
 from .screen import Screen
@@ -37,17 +37,24 @@ def show_summary(screen: Screen, receipt: Receipt) -> None:
         screen.show(f"  {commit.id[:10]} {commit.subject}")
         if proof := proof_line(commit.checks, commit.tests):
             screen.show(f"    {proof}", "dim")
+    last = receipt.standing_commits[-1:]
+    if last and not last[0].checks and receipt.head_tests and receipt.verified_head == receipt.head:
+        screen.show(f"    {tests_that_pass(receipt.head_tests.passed)}", "dim")
     for remark in remarks(receipt):
         screen.show(f"  {remark}", "yellow")
     for milestone in receipt.plan.proposal.milestones:
         name = receipt.plan.of_milestone(milestone.id)
         if review := receipt.last_review(milestone.id):
             verdict = "waived" if receipt.waiver_of(review) else "has open findings" if review.blocking else "passed"
-            screen.show(f"  Review{name}: {verdict} at iteration {review.iteration} ({review.source} evidence)")
+            source = "human" if review.by else review.source
+            screen.show(f"  Review{name}: {verdict} at iteration {review.iteration} ({source} evidence)")
+            for finding in (finding for finding in review.findings if not finding.blocks):
+                screen.show(f"    Not blocking: {one_line(str(finding), 300)}")
         if receipt.state == "completed" and not receipt.progress(milestone.id).closed:
             screen.show(f"  This horizon did not close {milestone.id}.")
     for given in receipt.evidence:
-        screen.show(f"  {given.kind.replace('_', ' ').capitalize()}, from {one_line(given.by)}: {one_line(given.text)}")
+        kind = given.kind.replace("_", " ").capitalize() + ("" if given.passed else ", failed")
+        screen.show(f"  {kind}, from {one_line(given.by)}: {one_line(given.text)}")
     for ref in receipt.recovery_refs:
         screen.show(f"  Partial work: {ref}")
     screen.show(f"  {duration(receipt.elapsed_seconds)}, {usage_line(receipt.usage)}".replace("; ", "\n  "))

@@ -56,6 +56,7 @@ def read(folder: Folder) -> Part:
         package_name=r"[\w-]+(\.[\w-]+)+/[^\[]+",
         creates=[folder.whole("go.sum")],
         add=None if is_vendored else _add,
+        version_of=lambda _, name: "".join(re.findall(rf"\s{re.escape(name)} (v\S+)", folder.text("go.mod"))[:1]),
     )
 
 

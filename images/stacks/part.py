@@ -45,6 +45,8 @@ class Part:
     checks: dict[str, list[list[str]]] = field(default_factory=dict)
     # The script that adds a dependency to the manifests.
     add: Callable[[Dependency], str] | None = None
+    # From the folder of what is installed and a package's name: its version there, or "".
+    version_of: Callable[[Path, str], str] = lambda _folder, _name: ""
 
     # Whether a folder below it, given from the top, is part of it and so no project of its own.
     covers: Callable[[str], bool] = lambda _: True

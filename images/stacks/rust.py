@@ -59,6 +59,7 @@ def read(folder: Folder) -> Part:
         programs=["/opt/rust/bin"],
         checks={"test": commands(*(f"cargo test {choice}".strip() for choice in choices))},
         add=_add,
+        version_of=lambda _, name: "".join(re.findall(rf'"{name}"\s+version = "(.+)"', folder.text("Cargo.lock"))[-1:]),
     )
 
 

@@ -1,4 +1,4 @@
-"""All that the controller knows of containers: how to run a command in one."""
+"""How the controller runs a command. The pool and its housekeeping stay behind `Containers`."""
 
 import threading
 from collections.abc import Mapping, Sequence

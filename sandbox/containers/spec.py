@@ -18,6 +18,8 @@ from .monitor import LABEL
 FILE_BYTES = 2 << 30
 PODMAN_ULIMIT = 32768
 HOME = "/home/tabilet"
+# Tests that make commits need someone to make them as. It is never the user.
+PERSON, ADDRESS = "Tabilet Sandbox", "sandbox@tabilet.invalid"
 PID_1 = Path(__file__).with_name("pid1.sh").read_text()
 
 
@@ -99,14 +101,15 @@ def _share(layout: Layout, path: str) -> Iterator[dict[str, Any]]:
 def _identity_files(engine: Engine, layout: Layout, uid: int, gid: int) -> Iterator[dict[str, Any]]:
     root_user, root_group = ("root:x:0:0::/root:/bin/sh\n" if uid else ""), ("root:x:0:\n" if gid else "")
     files = {
-        "passwd": f"{root_user}{'tabilet' if uid else 'root'}:x:{uid}:{gid}::{HOME}:/bin/sh\n",
+        "passwd": f"{root_user}{'tabilet' if uid else 'root'}:x:{uid}:{gid}:{PERSON}:{HOME}:/bin/sh\n",
         "group": f"{root_group}{'tabilet' if gid else 'root'}:x:{gid}:\n",
+        "gitconfig": f"[user]\nname = {PERSON}\nemail = {ADDRESS}\n",
     }
     if not layout.network:
         names = " ".join(["localhost", "tabilet", *(service.name for service in layout.terms.services)])
         files["hosts"] = f"127.0.0.1 {names}\n::1 localhost\n"
     if engine.is_virtual:  # there, a mount's root may seem to be root's
-        files["gitconfig"] = f"[safe]\ndirectory = {WORKSPACE}\n"
+        files["gitconfig"] += f"[safe]\ndirectory = {WORKSPACE}\n"
     folder = layout.private / "etc"
     folder.mkdir(mode=0o700, exist_ok=True)
     for name, text in files.items():
@@ -134,10 +137,13 @@ def _frozen_volumes(engine: Engine, image: Image) -> Iterator[dict[str, Any]]:
         yield {"Type": "volume", "Source": name, "Target": path, "ReadOnly": True}
 
 
-def _environment(image: Image, chosen: Mapping[str, str]) -> list[str]:
+def _environment(image: Image, account: str, chosen: Mapping[str, str]) -> list[str]:
     values = {
         "PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
         "LANG": "C.UTF-8",
+        "TZ": "UTC",
+        "SHELL": "/bin/sh",
+        "EMAIL": ADDRESS,  # for a Git that does not read /etc/gitconfig
         "CI": "true",
         "GIT_OPTIONAL_LOCKS": "0",
         "PYTHONDONTWRITEBYTECODE": "1",
@@ -146,7 +152,8 @@ def _environment(image: Image, chosen: Mapping[str, str]) -> list[str]:
         name, _, value = entry.partition("=")
         if not name.lower().endswith("_proxy"):
             values[name] = value
-    return [f"{name}={value}" for name, value in (values | {"HOME": HOME, "TMPDIR": "/tmp", **chosen}).items()]
+    own = {"HOME": HOME, "TMPDIR": "/tmp", "USER": account, "LOGNAME": account}
+    return [f"{name}={value}" for name, value in {**values, **own, **chosen}.items()]
 
 
 def _ulimits(engine: Engine) -> list[dict[str, Any]]:
@@ -162,6 +169,7 @@ def container_spec(engine: Engine, image: Image, layout: Layout) -> dict[str, An
     """The engine's create request."""
     uid, gid = (0, 0) if engine.maps_root_to_caller else (os.getuid(), os.getgid())
     memory = layout.terms.memory_gib << 30
+    environment = _environment(image, "tabilet" if uid else "root", layout.terms.env)
     scratch = "rw,exec,nosuid,nodev,mode=1777,size=2g"
     tmpfs = {"/tmp": scratch, HOME: scratch}
     mounts = [
@@ -177,7 +185,7 @@ def container_spec(engine: Engine, image: Image, layout: Layout) -> dict[str, An
     ]
     return {
         "Image": image.id,
-        "Entrypoint": ["/usr/bin/env", "-i", *_environment(image, layout.terms.env), "/bin/sh", "-c"],
+        "Entrypoint": ["/usr/bin/env", "-i", *environment, "/bin/sh", "-c"],
         "Cmd": [PID_1],
         "User": f"{uid}:{gid}",
         "Hostname": "" if layout.network else "tabilet",

@@ -8,7 +8,7 @@ import signal
 import subprocess
 import tempfile
 import threading
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO, Self
@@ -229,10 +229,21 @@ class Git:
         """A tree-ish for a commit, where "" is the start of a repository that has none."""
         return commit or self.line("hash-object", "-w", "-t", "tree", "--stdin")
 
-    def diff(self, old: str, new: str, *paths: str, most_bytes: int = 8 << 20, context: int = 3) -> str:
-        # Without attributes, so that `-diff` cannot hide a change from its reader.
+    @contextlib.contextmanager
+    def _without_attributes(self) -> Iterator["Git"]:
+        """So that `-diff` cannot hide a file from its reader."""
         with tempfile.TemporaryDirectory() as nowhere:
-            bare = replace(self, tree=Path(nowhere)).using(GIT_INDEX_FILE=f"{nowhere}/index")
+            yield replace(self, tree=Path(nowhere)).using(GIT_INDEX_FILE=f"{nowhere}/index")
+
+    def mentions(self, commit: str, words: Iterable[str]) -> set[tuple[str, str]]:
+        """Each committed text file that holds one of these words, with that word."""
+        wanted = os.fsencode("".join(f"{word}\n" for word in words if "\n" not in word))
+        with self._without_attributes() as bare:
+            found = bare.run("grep", "-IFozw", "-f", "-", self.tree_id(commit), stdin=wanted, accept=(0, 1))
+        return set(re.findall(r"(?s)\w+:(.*?)\0([^\n]*)\n", os.fsdecode(found)))
+
+    def diff(self, old: str, new: str, *paths: str, most_bytes: int = 8 << 20, context: int = 3) -> str:
+        with self._without_attributes() as bare:
             output = bare.run(
                 "diff-tree",
                 "-p",

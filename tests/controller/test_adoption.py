@@ -48,7 +48,7 @@ def test_code_that_changed_after_its_review_is_reviewed_again(project, change):
     project.git("revert", "--no-edit", "HEAD") if change == "revert" else project.commit(
         {"one.py": "VALUE = 1  # mine\n"}
     )
-    project.run("resume", typed="Seen before the change\n", code=Exit.STALE)
+    project.run("resume", typed="pass\nSeen before the change\n", code=Exit.STALE)
     project.recover("continue", code=Exit.SETUP)
     assert [
         (review["iteration"], review["head"] == project.receipt["head"]) for review in project.receipt["reviews"]

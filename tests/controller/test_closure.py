@@ -14,6 +14,7 @@ from support.story import (
     STATUS,
     UNIT,
     call,
+    case,
     deliver,
     propose,
     put,
@@ -158,8 +159,8 @@ def test_manual_evidence_and_external_actions_wait_for_a_person(project):
     )
     project.script(story([deliver("one"), finish], plan))
     assert "Prints well" in project.chat(code=Exit.SETUP).stderr
-    project.run("resume", typed="I read it\n", code=Exit.SETUP)
-    said = project.run("resume", typed="I printed it\n", code=Exit.SETUP).stderr
+    project.run("resume", typed="pass\nI read it\n", code=Exit.SETUP)
+    said = project.run("resume", typed="pass\nI printed it\n", code=Exit.SETUP).stderr
     assert ("Publish" in said, "Rotate the key" in said, project.subjects()[-1]) == (True, True, "Close M01")
     project.run("resume", typed="cancel\n")
     assert project.receipt["state"] == "paused"
@@ -169,12 +170,40 @@ def test_manual_evidence_and_external_actions_wait_for_a_person(project):
     assert project.receipt["state"] == "completed"
 
 
+def test_manual_evidence_that_fails_goes_to_a_fix_and_all_is_asked_again(project):
+    fix = [turn(put("one.py", "VALUE = 1  # lighter\n"), *FINISH["calls"])]
+    project.script(story(plan=propose("one", milestone={"manual_evidence": ["Reads", "Looks"]}), others={"fix *": fix}))
+    project.chat(code=Exit.SETUP)
+    project.run("resume", typed="No. It is wrong\n", code=Exit.SETUP)
+    assert project.receipt["evidence"] == []
+    said = project.run("resume", typed="pass\nIt does\nfail\nToo dark\n", code=Exit.SETUP).said
+    assert "Too dark" in project.brief("fix M01 2")
+    assert "lighter" in project.text("one.py")
+    assert "needs manual evidence:\n  Reads\n  Looks" in said
+    assert "Manual, failed, from" in project.run("resume", typed="pass\nStill\npass\nLight now\n").stdout
+    assert project.receipt["state"] == "completed"
+
+
+def test_no_call_after_a_closing_one_and_no_finding_is_lost(project):
+    late_edit = turn(*deliver("one")["calls"], *FINISH["calls"], put("one.py", "VALUE = 1  # late\n"))
+    grave, slight = verdict("Loses data", severity="P0", wording_only=True), verdict("A name", severity="P3")
+    others = {
+        "review M01 1 correctness": [turn(*slight["calls"], *grave["calls"]), grave],
+        "review M01 2 correctness": [verdict("A misleading name", wording_only=True)],
+        "fix *": [turn(put("test_one.py", case("one", 1) + "# kept\n"), *FINISH["calls"])],
+    }
+    project.script(story([late_edit, FINISH], others=others))
+    assert "Not blocking: P3 one.py: A misleading name" in project.chat().stdout
+    assert "late" in project.text("one.py")
+    assert "Loses data" in project.brief("fix M01 1")
+
+
 def test_the_audit_keeps_one_run_for_a_horizon_however_often_it_resumes(project):
     project.script(story(plan=propose("one", milestone={"manual_evidence": ["Fine"]})))
     assert "disabled" in project.run("audit", "status").stdout
     project.run("audit", "enable")
     project.chat(code=Exit.SETUP)
-    project.run("resume", typed="Fine\n")
+    project.run("resume", typed="pass\nFine\n")
     database = sqlite3.connect(project.root / "tabilet/audit.sqlite3")
     assert database.execute("SELECT id, state FROM runs").fetchall() == [(project.receipt["id"], "completed")]
     kinds = {kind for (kind,) in database.execute("SELECT kind FROM events")}

@@ -52,7 +52,7 @@ def test_two_rows_are_verified_committed_reviewed_and_closed(project, wire):
 def test_stored_files_are_private_and_hold_no_key(project):
     project.serve(story([[{"status": 500, "message": f"bad key {KEY}"}, deliver("one")], shell("seq 99999"), FINISH]))
     project.chat()
-    stored = [path for path in project.state_folder.rglob("*") if "work" not in path.parts[:-1]]
+    stored = [path for path in project.state_folder.rglob("*") if not {"work", "installed"} & set(path.parts[:-1])]
     assert {stat.S_IMODE(path.stat().st_mode) for path in stored} == {0o600, 0o700}
     assert not [path for path in stored if path.is_file() and KEY.encode() in path.read_bytes()]
     assert "[redacted]" in project.events("request_failed")[0]["reason"]

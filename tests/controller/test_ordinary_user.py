@@ -25,8 +25,8 @@ def test_the_suite_is_not_root():
 
 def test_files_that_a_command_locks_are_refused_and_can_be_undone(project):
     locked = shell("id -un; mkdir -p out/a d; touch out/a/f d/f locked; chmod 0 out/a d locked")
-    undo = turn(call("restore_file", path="d"), *FINISH["calls"], call("restore_file", path="locked"))
-    project.script(story([deliver("one"), locked, FINISH, undo, FINISH]))
+    undo = turn(call("restore_file", path="d"), *FINISH["calls"])
+    project.script(story([deliver("one"), locked, FINISH, undo, turn(call("restore_file", path="locked")), FINISH]))
     project.chat()
     assert project.results()[2].startswith("tabilet\n")
     assert "d: a folder" in project.results()[3]

@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tabilet.controller.evidence import outcomes, reports, rules
-from tabilet.controller.evidence.red import scripts_of
+from tabilet.controller.evidence.causes import new_causes
 from tabilet.controller.evidence.runners import RUNNERS, cargo, go, javascript
 from tabilet.controller.evidence.runners.junit import CTEST
-from tabilet.receipts.plan import Check
+from tabilet.controller.evidence.steps import programs_in
 from tabilet.sandbox.files import Mirror
 
 
@@ -23,25 +23,62 @@ def run_of(text):
 
 
 @pytest.mark.parametrize(
-    ("before", "after", "edited", "failing", "known", "silenced"),
+    ("before", "after", "may_vary", "failing", "known", "silenced"),
     [
-        ("a:p b:f c:s", "a:p b:f c:s", [], "", "b", ""),
-        ("a:p c:s", "a:f c:f d:f t:u", [], "a c d t", "", ""),
-        ("a:p b:p c:f", "a:s", [], "", "", "a b"),
-        ("a[1]:p a[2]:p", "a[3]:p", ["t.py"], "", "", ""),
-        ("a[1]:p a[2]:p", "a[1]:p a[2]:s", ["t.py"], "", "", "a[2]"),
-        ("a[0x1]:f", "a[0x2]:f a[0x3]:f", [], "a[0x3]", "a[0x2]", ""),
-        ("a[1]:f a[2]:p", "a[1]:f a[2]:f", [], "a[2]", "a[1]", ""),
-        ("at-noon:p", "at-one:p", [], "", "", ""),
-        ("at-noon:p", "at-one:p", ["t.py"], "", "", "at-noon"),
-        ("at-noon:p", "at-one:p", None, "", "", "at-noon"),
-        ("a:p a:p", "a:p a:f", [], "a #2", "", ""),
+        ("a:p b:f c:s", "a:p b:f c:s", True, "", "b", ""),
+        ("a:p c:s", "a:f c:f d:f t:u", True, "a c d t", "", ""),
+        ("a:p b:p c:f d:f", "a:s d:s", True, "", "", "a b c d"),
+        ("a[1]:p a[2]:p", "a[3]:p a[4]:p", False, "", "", ""),
+        ("a[1]:p a[2]:p", "a[1]:p b:p", True, "", "", "a[2]"),
+        ("a[1]:p a[2]:p", "a[1]:p a[2]:s", False, "", "", "a[2]"),
+        ("a[0x1]:f", "a[0x2]:f a[0x3]:f", True, "a[0x3]", "a[0x2]", ""),
+        ("a:f a[1]:f", "a:f a[2]:f", True, "a[2]", "a", ""),
+        ("a:f a[1]:f", "a:p", True, "", "", ""),
+        ("a[1]:f a[2]:p", "a[1]:f a[2]:f", True, "a[2]", "a[1]", ""),
+        ("t:u", "a:p", True, "", "", ""),
+        ("t:u a:p", "a:p", True, "", "", "t"),
+        ("at-noon:p", "at-one:p", True, "", "", ""),
+        ("at-noon:p", "at-one:p", False, "", "", "at-noon"),
+        ("a:p a:p", "a:p a:f", True, "a #2", "", ""),
     ],
 )
-def test_outcomes_are_compared_test_by_test(before, after, edited, failing, known, silenced):
-    found = rules.compare(run_of(before), run_of(after), edited)
-    lists = (found.failing, found.known_failures, found.silenced)
+def test_outcomes_are_compared_test_by_test(before, after, may_vary, failing, known, silenced):
+    found = rules.compare(run_of(before), run_of(after), may_vary=lambda _: may_vary)
+    lists = (found.failing, [now for _, now in found.still_failing], found.silenced)
     assert [" ".join(test.id for test in tests) for tests in lists] == [failing, known, silenced]
+
+
+@pytest.mark.parametrize(
+    ("now", "earlier", "is_same_command", "held"),
+    [
+        ("a:f b:f", "a:p b:f", True, "a:p b:f"),
+        ("t:u", "a:p", True, "a:p"),
+        ("a:f", "t:u", True, "a:f"),
+        ("a:f t:u", "a:p b:p", False, "a:p t:u"),
+    ],
+)
+def test_a_new_image_or_command_makes_no_known_failure(now, earlier, is_same_command, held):
+    assert rules.held_to(run_of(now), run_of(earlier), is_same_command=is_same_command) == run_of(held)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "is_new"),
+    [
+        (
+            "E   ModuleNotFoundError: No module named 'x'",
+            "a.py:3: in f\nE   ModuleNotFoundError: No module named 'x'",
+            False,
+        ),
+        ("E   ModuleNotFoundError: No module named 'x'", "E   ModuleNotFoundError: No module named 'y'", True),
+        ("ImportError: no x", "  File a.py\nSyntaxError: invalid syntax", True),
+        ("OSError: /tmp/abc/f at 0x7f12 took 1.5s", "OSError: /tmp/xyz/f at 0x7e99 took 2.25s", False),
+        ("./a.go:3:2: undefined: x", "./a.go:5:2: undefined: x\n./b.go:9:1: undefined: y", True),
+        ("./a.go:3:2: undefined: x\n./b.go:9:1: undefined: y", "./a.go:4:2: undefined: x", False),
+    ],
+)
+def test_a_cause_is_what_stays_of_a_message(before, after, is_new):
+    old, now = (outcomes.Test("a", "failed", "a", "", message) for message in (before, after))
+    assert bool(new_causes(old, now)) == is_new
 
 
 def read(tmp_path, data, runner=CTEST):
@@ -104,6 +141,8 @@ PIECES += [
     "test a ... ok\n",
     "<testsuite>",
     "<testcase/>",
+    "    not ok 1 - a {\n",
+    "# a\n",
 ]
 
 
@@ -146,7 +185,7 @@ def test_a_mirror_undoes_whatever_a_command_did_and_copies_nothing_else(tmp_path
     ],
 )
 def test_only_what_a_check_runs_counts_as_its_script(argv, scripts):
-    assert scripts_of(Check(name="unit", argv=argv)) == scripts
+    assert list(programs_in(" ".join(argv), "")) == scripts
 
 
 GO_EVENTS = [

@@ -5,7 +5,7 @@ Those marked `toolchains` need large images: run them with `-m toolchains`.
 
 import json
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import pytest
 
@@ -85,10 +85,24 @@ def ava(version, *, behind_npm):
     return Sample("ava", "npm test" if behind_npm else command, SCRIPT, AVA, SKIP_AVA, scripts(command))
 
 
+def tap_tests(module):
+    test = "test('NAME', (t) => { t.equal(require('../lib.cjs').NAME(), #N); t.end(); });\n"
+    return JS_TESTS[0], f"const {{ test }} = require('{module}');\nBODY", test
+
+
+def tap(version, flags):
+    modules = f"/tap/{version}/node_modules"
+    return Sample("more", f"{modules}/.bin/tap --bail {flags}", SCRIPT, tap_tests(f"{modules}/tap"), SKIP_TAP)
+
+
+SKIP_TAP = "test('off', { skip: true }, (t) => t.end());\n"
+VITEST = {"name": "a", "packageManager": "npm@9.2.0", "scripts": {"test": "vitest run --globals"}}
+TURBO = {"package.json": json.dumps(VITEST), "turbo.json": '{"tasks": {"test": {}}}'}
+NX = {"package.json": json.dumps(VITEST | {"nx": {}}), "nx.json": '{"targetDefaults": {"test": {"cache": true}}}'}
 SAMPLES = {
     "pytest": Sample("scripts", "python3 -m pytest -x", PYTHON, PYTEST, XFAIL),
     "pytest with xdist behind make": Sample(
-        "scripts", "make test", PYTHON, PYTEST, XFAIL, {"Makefile": "test:\n\tPYTHONPATH=. pytest -n 2 tests\n"}
+        "scripts", "make test", PYTHON, PYTEST, XFAIL, {"Makefile": "test:\n\tPYTHONPATH=. pytest -x -n 1 tests\n"}
     ),
     "unittest": Sample("scripts", "sh -c true;python3\t-m\tunittest\t-f", PYTHON, UNITTEST, SKIP_CASE),
     "django": Sample(
@@ -124,9 +138,22 @@ SAMPLES = {
     "ava 4": ava(4, behind_npm=True),
     "ava 5": ava(5, behind_npm=False),
     "ava 6": ava(6, behind_npm=True),
+    "tape": Sample("more", "tape test/*.js", SCRIPT, tap_tests("tape"), SKIP_TAP),
+    "tap 16": tap(16, "--no-coverage"),
+    "tap 18": tap(18, "--disable-coverage --allow-empty-coverage"),
+    "playwright": Sample(
+        "more",
+        "playwright test -x --output /tmp/results",
+        SCRIPT,
+        (JS_TESTS[0], "const { test: it } = require('@playwright/test');\nconst { describe } = it;\nBODY", MOCHA),
+        SKIP_JS,
+    ),
+    "bun": Sample("more", "bun run test", SCRIPT, JS_TESTS, SKIP_JS, scripts("bun test --bail")),
+    "turborepo": Sample("more", "turbo run test", SCRIPT, JS_TESTS, SKIP_JS, TURBO),
+    "nx": Sample("more", "env NX_WORKSPACE_DATA_DIRECTORY=/tmp/nx nx test a", SCRIPT, JS_TESTS, SKIP_JS, NX),
     "go": Sample(
         "go",
-        "go test ./...",
+        "go test -failfast ./...",
         ("lib.go", "package lib\nBODY", "func NAME() int { return #N }\n"),
         (
             "GROUP_test.go",
@@ -185,7 +212,9 @@ def prove(image, at_home):
 
         def start(sample, files):
             base = at_home.commit(
-                {".gitignore": "out\ntarget\nbuild\n.gradle\nCargo.lock\nnode_modules\n"} | sample.files | files
+                {".gitignore": "out\ntarget\nbuild\n.gradle\nCargo.lock\nnode_modules\n.tap\n.turbo\n.nx\n"}
+                | sample.files
+                | files
             )
             engine = stack.enter_context(Engine())
             sandbox, source = Sandbox(engine, engine.image(image_with(sample.image))), copy_of(at_home)
@@ -212,6 +241,7 @@ def test_a_runner_reports_each_test_and_runs_a_few_files(prove, name):
     old_tests = sample.test_file("early", sample.skipped, far=7) | sample.test_file("late", one=1)
     proved = prove(sample, sample.code(far=0, one=1) | old_tests)
     assert proved.baseline.run.tests.model_dump() == {"passed": 1, "failed": 1, "skipped": 1}
+    assert proved.baseline.run.only_tests_failed, "the runner did not exit 0"
     new_tests = sample.test_file("fresh", two=2)
     proof = proved(sample.code(far=0, one=1, two=2) | new_tests, list(new_tests))
     assert (
@@ -219,7 +249,7 @@ def test_a_runner_reports_each_test_and_runs_a_few_files(prove, name):
         ["two" in test for test in proof.red_then_green],
         ["far" in test for test in proof.known_failures],
     ) == (2, [True], [True])
-    if name not in ("ctest", "gradle") and proof.runs[0].tests:
+    if name not in ("ctest", "gradle", "tape", "bun") and proof.runs[0].tests:
         assert sum(proof.runs[0].tests.model_dump().values()) == 1, "the red run was not confined to its file"
     with pytest.raises(CheckFailed, match=r"old text fails on your code:\n- .*one|missing or skipped:\n- .*one"):
         proved(sample.code(far=0, one=5) | sample.test_file("late", one=5))
@@ -242,9 +272,66 @@ def test_rust_tests_inside_their_source_file_are_told_apart_from_its_code(prove)
     ]
     with pytest.raises(CheckFailed, match="old text fails"):
         proved(source({"one": 5}, one=5))
+    assert proved({"src/lib.rs": "pub mod moved;\n", "src/moved.rs": source({"one": 1}, one=1)["src/lib.rs"]}).passed
 
 
 def test_a_test_run_that_a_test_starts_is_left_alone(prove):
     inner = "import os, subprocess\ndef test_outer(tmp_path):\n    (tmp_path / 'test_in.py').write_text('def test_in(): assert 0')\n"
     inner += "    assert subprocess.run(['pytest'], cwd=tmp_path).returncode == 1\n    assert 'PYTHONPATH' not in os.environ\n"
     assert list(prove(SAMPLES["pytest"], {"test_outer.py": inner}).baseline.tests) == ["test_outer.py::test_outer"]
+
+
+@pytest.mark.toolchains
+def test_each_package_of_a_monorepo_runs_despite_a_known_failure_and_in_the_red_run(prove):
+    sample = replace(SAMPLES["vitest"], image="more", command="pnpm -r --workspace-concurrency=1 test")
+    packages = {f"{name}/package.json": json.dumps(VITEST | {"name": name, "packageManager": None}) for name in "ab"}
+
+    def within(folder, files):
+        return {f"{folder}/{path}": text for path, text in files.items()}
+
+    files = within("a", sample.code(far=0) | sample.test_file("early", far=7))
+    files |= within("b", sample.code(one=1) | sample.test_file("late", one=1))
+    proved = prove(sample, packages | files | {"pnpm-workspace.yaml": "packages: [a, b]\n"})
+    assert proved.baseline.run.tests.model_dump() == {"passed": 1, "failed": 1, "skipped": 0}
+    new_tests = within("b", sample.test_file("fresh", two=2))
+    assert len(proved(within("b", sample.code(one=1, two=2)) | new_tests, list(new_tests)).red_then_green) == 1
+
+
+def test_a_title_with_the_time_in_it_is_the_same_test(prove):
+    sample, timed = SAMPLES["mocha"], "it(`at ${process.hrtime.bigint()}`, () => {});\n"
+    proved = prove(sample, sample.code(one=1) | sample.test_file("late", timed, one=1))
+    changed = sample.test_file("late", timed, one=1, two=2)
+    assert len(proved(sample.code(one=1, two=2) | changed, list(changed)).red_then_green) == 1
+
+
+def test_one_failing_subtest_of_pytests_hides_no_other(prove):
+    test = "import lib\ndef test_all(subtests):\n    for n in (0, 1):\n        with subtests.test(n=n):\n            assert lib.one() == n\n"
+    proved = prove(SAMPLES["pytest"], SAMPLES["pytest"].code(one=1) | {"test_a.py": test + "def test_b(): pass\n"})
+    with pytest.raises(CheckFailed, match="n=1"):
+        proved(SAMPLES["pytest"].code(one=5))
+
+
+@pytest.mark.toolchains
+def test_go_goes_on_after_a_panic_and_a_package_that_never_builds_vouches_for_nothing(prove):
+    sample = replace(SAMPLES["go"], image="new-go")
+    panics = sample.test_file("early", 'func TestPanic(t *testing.T) { panic("old") }\n')
+    unbuilt = {"far/a.go": "package far\nvar A = absent\n", "far/a_test.go": "package far\n"}
+    proved = prove(sample, sample.code(one=1) | panics | sample.test_file("late", one=1) | unbuilt)
+    with pytest.raises(CheckFailed, match="Test_one failed"):
+        proved(sample.code(one=5))
+    with pytest.raises(CheckFailed, match="for another reason"):
+        proved({"far/b.go": "package far\nvar B = missing\n"})
+    with pytest.raises(CheckFailed, match=r"never ran your change to far/b\.go"):
+        proved({"far/b.go": "package far\nvar B = 1\n"})
+
+
+@pytest.mark.toolchains
+def test_a_new_case_within_an_old_program_is_a_red(prove):
+    sample = SAMPLES["ctest"]
+    program = {
+        "tests/all.cmake": "add_test(all sh /workspace/tests/cases.txt)\n",
+        "tests/cases.txt": "cd /workspace; grep one values\n",
+    }
+    proved = prove(sample, sample.code(one=1) | program)
+    more = {"tests/cases.txt": program["tests/cases.txt"] + "grep two values\n"}
+    assert proved(sample.code(one=1, two=2) | more, ["tests/*"]).red_then_green == ["all"]

@@ -138,6 +138,16 @@ def test_a_declared_test_is_told_to_everyone_and_a_fix_obeys_the_same_rules(proj
     assert "red, then green: test_zero.Case.test" in project.run("log").stdout
 
 
+@pytest.mark.parametrize("module", ["zero", "one"], ids=["the base's test", "an earlier row's"])
+def test_a_test_that_one_row_loosens_is_not_made_false_by_the_next(project, module):
+    loosens = turn(put(f"test_{module}.py", case(module, f"{module}.VALUE")), *FINISH["calls"])
+    falsifies = turn(put(f"{module}.py", "VALUE = 5\n"), *FINISH["calls"])
+    rows = [row(name, paths=["*.py"]) for name in ("one", "two", "three")]
+    project.script(story(plan=propose(*rows), others={"row M01/two": [loosens], "row M01/three": [falsifies, FINISH]}))
+    project.chat(code=Exit.GATES)
+    assert f"old text fails on your code:\n- test_{module}.Case.test" in project.results("row M01/three")[1]
+
+
 def test_known_failures_block_nothing_and_one_in_the_rows_tests_is_its_red(project):
     project.commit({"test_far.py": case("zero", 7), "test_one.py": case("one", 1), "one.py": "VALUE = 0\n"})
     project.script(

@@ -145,6 +145,32 @@ def test_a_package_that_does_not_exist_leaves_the_project_as_it_was_and_can_be_c
     assert project.text("requirements.txt") == "six\nidna>=3\n"
 
 
+def test_an_upgrade_alone_is_held_to_the_tests_from_before_it(set_up):
+    test = "import idna\n\n\ndef test_major():\n    assert idna.__version__[0] == '%d'\n"
+    files = {"requirements.txt": "IDNA == 2.10  # names\r\nsix\r\n", "test_names.py": test % 2}
+    project = set_up(files | {name: FILES[name] for name in ("zero.py", "test_zero.py")})
+    milestone = {"id": "M01", "title": "Newer", "acceptance": "The tests pass.", "rows": []}
+    plan = turn(
+        call("propose", title="Upgrade", milestones=[milestone], dependencies=[{"name": "idna", "version": ">=3,<3.2"}])
+    )
+    declares = call("finish", summary="Three.", outdated_tests=[{"test": "test_names.py", "why": "It is 3 now."}])
+    project.script(story(plan=plan, others={"fix *": [turn(put("test_names.py", test % 3), declares)]}))
+    assert "idna >=3,<3.2, in place of 2.10" in " ".join(project.run("do", "Upgrade", typed="confirm\n").stdout.split())
+    assert project.subjects()[0] == "Move idna from 2.10 to 3.1"
+    assert (project.root / "requirements.txt").read_bytes() == b"IDNA==3.1  # names\r\nsix\r\n"
+    assert "test_major failed" in project.brief("fix M01 1")
+
+
+@pytest.mark.engine
+def test_setup_shows_why_tests_fail_and_is_not_done_while_a_file_does_not_load(project):
+    project.commit({"test_far.py": "import absent_package\n"})
+    said = project.run(
+        "setup", "--image", BASE_IMAGE, "--check", "unit=python3 -m unittest", "--yes", code=Exit.SETUP
+    ).said
+    assert "No module named 'absent_package'" in said
+    assert "do not load: test_far" in " ".join(said.split())
+
+
 @pytest.mark.toolchains
 def test_node_with_vitest_from_setup_to_a_commit(set_up):
     package = {

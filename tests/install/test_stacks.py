@@ -118,7 +118,7 @@ def test_node_is_within_the_projects_range(committed, engines, major):
 )
 def test_a_package_for_the_tests_goes_where_the_project_keeps_those(committed, declared, flag):
     (part,) = find_parts(committed({"pyproject.toml": PYTHON + declared}))
-    assert part.add(Dependency.parse("dev:idna")).endswith(f" {flag} idna")
+    assert part.add(Dependency.parse("dev:idna@3")).endswith(f" {flag} idna==3")
 
 
 def test_pips_index_reaches_uv_and_its_token_is_known_as_a_secret(committed, tmp_path, monkeypatch):

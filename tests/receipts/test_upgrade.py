@@ -84,7 +84,7 @@ def test_each_kind_of_stop_is_finished(project, released, kind):
     assert project.receipt["schema"] == f"tabilet.receipt/{released.receipt_format}"
     project.script(story())
     for command in commands:
-        project.run(*command, typed="Because\nconfirm\n")
+        project.run(*command, typed=("pass\n" if kind == "manual evidence" else "") + "Because\nconfirm\n")
     assert (project.receipt["state"], project.subjects().count("Add one"), project.subjects()[-1]) == (
         "completed",
         1,

@@ -54,6 +54,8 @@ def test_a_container_is_closed_fresh_and_the_callers(open_pool, monkeypatch):
         "ls -A /tmp ~ | grep -cx t": "0",
         "cat /proc/*/environ | grep -c HOST_SECRET": "0",
         "getent passwd $(id -u) | cut -d: -f6": spec.HOME,
+        "git init -q /tmp/r && git -C /tmp/r commit -qm a --allow-empty && git -C /tmp/r log --format=%ae": spec.ADDRESS,
+        '[ "$USER" = "$(id -un)" ] && echo $LANG $(date +%Z)': "C.UTF-8 UTC",
         "grep SigIgn /proc/self/status": "SigIgn: 0000000000000000",
         "cat; printf '%s|' 'a\n\"b\"' \"\\$nl\" é": 'a "b"|$nl|é|',
         "ulimit -f": str(spec.FILE_BYTES // 512),

@@ -64,6 +64,8 @@ class Processes:
                 if time.monotonic() - began > seconds:
                     end(process)
                     cause = f"timed out after {seconds:.0f} s"
+            for report in (path for folder in self.layout.writable.values() for path in folder.iterdir()):
+                report.write_bytes(report.read_bytes().replace(os.fsencode(self.layout.tree), b"/workspace"))
             output.seek(0)
             return Result(
                 KILLED if cause else process.poll(), output.read(), time.monotonic() - began, cause, bool(cause)

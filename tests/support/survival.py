@@ -27,7 +27,7 @@ SCRIPT = story(
     },
 )
 SUBJECTS = ["Plan: Numbers", "Add one", "Add two", "Fix: No comment", "Close and retire M01"]
-ANSWERS = {"evidence": "Read it\n", "actions": "confirm\n"}
+ANSWERS = {"evidence": "pass\nRead it\n", "actions": "confirm\n"}
 
 
 def in_a_worktree_with_a_service(project):

@@ -27,7 +27,17 @@ RUN mkdir /js && cd /js && npm install --no-audit --no-fund nyc@14 mocha@6 && mv
 ENV PATH=/opt/venv/bin:/node_modules/.bin:$PATH""",
     "ava": f"""RUN {APT} nodejs npm >/dev/null
 RUN for n in 3 4 5 6; do npm install --no-audit --no-fund --prefix /ava/$n ava@$n || exit 1; done""",
+    "more": f"""RUN {APT} nodejs npm >/dev/null
+RUN mkdir /js && cd /js && npm install --no-audit --no-fund tape@5 @playwright/test@1.48 turbo@2 nx@20 pnpm@9 vitest@2 && mv node_modules /
+RUN for n in 16 18; do npm install --no-audit --no-fund --prefix /tap/$n tap@$n || exit 1; done
+RUN npm install --no-audit --no-fund --prefix /bun bun@1
+ENV PATH=/node_modules/.bin:/bun/node_modules/.bin:$PATH NODE_OPTIONS=--experimental-global-webcrypto""",
     "go": f"RUN {APT} golang-go >/dev/null\nENV GOCACHE=/workspace/out CGO_ENABLED=0",
+    # Debian's own has no `-skip`. Go's later releases are modules of its registry.
+    "new-go": f"""RUN {APT} golang-go >/dev/null
+RUN cd /tmp && export SSL_CERT_FILE=/ca.crt && GONOSUMDB=* GOFLAGS=-modcacherw GOSUMDB=off go mod download golang.org/toolchain@v0.0.1-go1.24.4.linux-$(go env GOARCH) && \
+mv /root/go/pkg/mod/golang.org/toolchain@* /opt/go && chmod -R a+rX /opt/go && chmod a+x /opt/go/bin/* /opt/go/pkg/tool/*/*
+ENV PATH=/opt/go/bin:$PATH GOCACHE=/workspace/out CGO_ENABLED=0""",
     "rust": f"RUN {APT} cargo >/dev/null",
     "cmake": f"RUN {APT} cmake make >/dev/null",
     "java": f"""RUN mkdir -p /usr/share/man/man1 && cp /ca.crt /etc/ssl/certs/all.crt && {APT} default-jdk-headless maven gradle junit4 >/dev/null

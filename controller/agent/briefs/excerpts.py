@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 
 from ....errors import Refusal
-from ...evidence.test_edits import HOLDS_TESTS
+from ...evidence.judges import HOLDS_TESTS
 from ...text import bullets, fenced, is_binary, is_utf8, joined, section, some_of
 from ...workspace import Workspace
 from ..tools.structure import SOURCE_BYTES, Definition, Source, has_grammar, look_up

@@ -47,7 +47,7 @@ class ReportedFinding(Record):
     wording_only: bool = False
 
     def stored(self) -> Finding:
-        severity: Severity = "P3" if self.wording_only else self.severity
+        severity: Severity = "P3" if self.wording_only and self.severity != "P0" else self.severity
         return Finding(severity=severity, finding=self.finding, file=self.file, line=self.line, repeat=self.repeat)
 
 
@@ -89,6 +89,9 @@ class Propose(Proposal):
         for row in rows:
             row["checks"] = row["checks"] or []
         proposal = Proposal.model_validate(given)
+        for milestone in proposal.milestones if proposal.dependencies else ():
+            if not (milestone.rows or milestone.fix_paths):  # nobody knows yet what the packages will break
+                milestone.fix_paths = ["**"]
         named = {name for row in rows for name in row["checks"]} - {check.name for check in proposal.checks}
         proposal.checks += [check for check in saved_checks if check.name in named]
         reached = set()

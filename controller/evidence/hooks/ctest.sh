@@ -1,5 +1,9 @@
 for word do
     case $word in --output-junit | -N | --show-only* | --version) exec "$real" "$@" ;; esac
 done
-run_for_report junit --output-junit "$report.junit" "$@"
-exit_as_reported junit
+for word do
+    shift
+    [ "$word" = --stop-on-failure ] || set -- "$@" "$word"
+done
+run_for_report --output-junit "$report.junit" "$@"
+conclude junit grep -q '<failure' "$report.junit"

@@ -9,15 +9,19 @@ unset IFS
 [ -n "${TABILET_REPORTS:-}" ] || exec "$real" "$@"
 report=$TABILET_REPORTS/$$
 
-# run_for_report SUFFIX ARGUMENTS...: the runs that a test itself starts are left alone.
+# run_for_report ARGUMENTS...: the runs that a test itself starts are left alone. It may stand in a pipe.
 run_for_report() {
-    done_file=$report.$1.done
-    shift
     (unset TABILET_REPORTS; exec "$real" "$@")
-    echo $? >"$done_file"
+    echo $? >"$report.status"
 }
 
-exit_as_reported() {
-    read -r status <"$report.$1.done"
-    exit "${status:-1}"
+# conclude SUFFIX COMMAND...: COMMAND succeeds if the report tells why the runner failed.
+conclude() {
+    read -r status <"$report.status"
+    done_file=$report.$1.done
+    shift
+    : >"$done_file"
+    if [ "${status:=1}" != 0 ] && "$@" 2>/dev/null; then echo excused >"$done_file" && status=0; fi
+    [ -z "${TABILET_FILES+set}" ] || status=0
+    exit "$status"
 }

@@ -1,4 +1,4 @@
-"""`cargo test`, through its text: stable Rust has no other report."""
+"""`cargo test`, through its text: stable Rust has no other report. Its hook has nextest write JUnit XML."""
 
 import re
 from collections.abc import Iterator
@@ -15,10 +15,6 @@ _RESULT = re.compile(
     r"(?:(?!^test \S+ \.\.\. ).)*?\b(ok$|FAILED$|ignored\b)"
 )
 _MESSAGE = re.compile(r"(?ms)^---- ([^\n]+) stdout ----\n(.*?)(?=^---- |^failures:$)")
-_INLINE_TESTS = re.compile(
-    rb"(?ms)^#\[cfg\((?:all\()?test\b[^\n]*\n(?:#\[[^\n]*\n)*(?:pub\S* )?mod \w+ \{(?!\})"
-    rb".*?(?:^\}\r?\n?|\Z)"
-)
 
 
 def _read(data: bytes) -> Iterator[Test]:
@@ -42,19 +38,12 @@ def _variables(selection: Selection) -> dict[str, str]:
     return {"TABILET_CARGO_FILTERS": " ".join(filter(str.isidentifier, selection.names))}
 
 
-def _names_in(path: str, text: str) -> list[str]:
-    """Nothing, and so everything, where a macro may make tests that have no function in the text."""
-    if not path.endswith(".rs") or re.search(r"(?m)^ {0,4}\w+! *[({\[]", text):
+def _names_in(path: str, text: str) -> list[str] | None:
+    if not path.endswith(".rs"):
         return []
-    return re.findall(r"#\[[\w:]*test\b[^\n]*\s*(?:#\[[^\n]*\s*)*(?:pub )?(?:async )?fn (\w+)", text)
+    if re.search(r"(?m)^ {0,4}(?!assert|debug_assert|vec|print|panic|write|format)\w+! *[({\[]", text):
+        return None  # a macro may make tests that have no function in the text
+    return re.findall(r"#\[[\w:]*test[^\n]*?(?:\s*#\[[^\n]*)*\s*(?:pub )?(?:async )?fn (\w+)", text)
 
 
-def _split(path: str, data: bytes) -> tuple[bytes, bytes] | None:
-    if not path.endswith(".rs") or re.search(r"(^|/)tests(/|\.rs$)", path):
-        return None
-    return _INLINE_TESTS.sub(b"", data), b"".join(_INLINE_TESTS.findall(data))
-
-
-RUNNER = Runner(
-    _read, "cargo", programs=("cargo",), script="cargo.sh", variables=_variables, names_in=_names_in, split=_split
-)
+RUNNER = Runner(_read, "cargo", programs=("cargo",), script="cargo.sh", variables=_variables, names_in=_names_in)

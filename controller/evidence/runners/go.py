@@ -14,13 +14,15 @@ OUTCOMES = {"pass": PASSED, "fail": FAILED, "skip": SKIPPED}
 def _read(data: bytes) -> Iterator[Test]:
     printed = defaultdict[tuple[str, str], list[str]](list)
     ended: dict[tuple[str, str], str] = {}
-    lines = [line for line in data.splitlines() if line.startswith(b"{")]
-    for event in json.loads(b"[%b]" % b",".join(lines)):
-        key = (event.get("Package") or event.get("ImportPath", "").partition(" ")[0], event.get("Test", ""))
+    # For a package that does not build, the one at fault.
+    causes: dict[str, str] = {}
+    for event in _events(data):
+        key = (event.get("Package") or event.get("ImportPath", ""), event.get("Test", ""))
         if "Output" in event:
             printed[key].append(event["Output"])
         elif event["Action"] in (*OUTCOMES, "run") and ended.get(key) != FAILED:
             ended[key] = OUTCOMES.get(event["Action"], "")
+            causes[key[0]] = event.get("FailedBuild", "")
     if not ended:
         raise ValueError("no package was tested")
     # A test that never ends was running when its package crashed, unless it is a benchmark.
@@ -29,19 +31,35 @@ def _read(data: bytes) -> Iterator[Test]:
     }
     explained = {package for (package, test), outcome in ended.items() if test and outcome == FAILED}
     for (package, test), outcome in ended.items():
-        message = "".join(printed[package, test])[:MESSAGE_CHARS] if outcome == FAILED else ""
         if test:
+            message = "".join(printed[package, test])[:MESSAGE_CHARS] if outcome == FAILED else ""
             yield Test(f"{package}.{test}", outcome, f"{package}.{test.partition('/')[0]}", "", message)
         elif outcome == FAILED and package not in explained:
-            yield Test(package, UNLOADED, package, "", message)
+            message = "".join(printed[causes[package], ""] + printed[package, ""])
+            yield Test(package, UNLOADED, package, "", message[:MESSAGE_CHARS])
+
+
+def _events(data: bytes) -> Iterator[dict[str, str]]:
+    """Before Go 1.24, a failed build is plain text, which does not say whose errors are whose."""
+    lines = data.splitlines()
+    yield from json.loads(b"[%b]" % b",".join(line for line in lines if line.startswith(b"{")))
+    for line in (line.decode(errors="replace") for line in lines if not line.startswith(b"{")):
+        if unbuilt := re.fullmatch(r"FAIL\s+(\S+) \[\w+ failed\]", line):
+            yield {"Action": "fail", "Package": unbuilt[1]}
+        else:
+            yield {"Output": f"{line}\n"}
 
 
 def _variables(selection: Selection) -> dict[str, str]:
     return {"TABILET_GO_RUN": f"^({'|'.join(filter(str.isidentifier, selection.names))})$"}
 
 
-def _names_in(path: str, text: str) -> list[str]:
-    return re.findall(r"(?m)^func ((?:Test|Example|Fuzz)\w*)\(", text) if path.endswith("_test.go") else []
+def _names_in(path: str, text: str) -> list[str] | None:
+    if not path.endswith("_test.go"):
+        return []
+    if re.search(r"(?m)^func \(.*\) Test|^var _ = \w*Describe", text):
+        return None  # a suite's test function may be in another file
+    return re.findall(r"(?m)^func ((?:Test|Example|Fuzz)\w*)\(", text)
 
 
 RUNNER = Runner(_read, "go", programs=("go",), script="go.sh", variables=_variables, names_in=_names_in)

@@ -27,7 +27,9 @@ def read_junit(data: bytes) -> Iterator[Test]:
         # Most tests pass and have no children, and wrapping each would double the time.
         case = TestCase.fromelem(element) if len(element) else None
         results = case.result if case is not None else []
-        faults = [f"{one.message or ''}\n{one.text or ''}" for one in results if not isinstance(one, Skipped)]
+        faults = [
+            f"{one.message or one.type or ''}\n{one.text or ''}" for one in results if not isinstance(one, Skipped)
+        ]
         if faults:
             message = "\n".join([*faults, element.findtext("system-out") or ""]).strip()[:MESSAGE_CHARS]
             yield Test(prefix + name, FAILED, function, file, message)
@@ -55,5 +57,7 @@ GRADLE = Runner(
     read_junit,
     report_globs=("**/build/test-results/**/TEST-*.xml",),
     project_files=("build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts"),
+    failure_sign=b"There were failing tests",
 )
 CTEST = Runner(read_junit, "junit", programs=("ctest",), script="ctest.sh")
+BUN = Runner(read_junit, "junit", programs=("bun",), script="bun.sh")

@@ -21,12 +21,10 @@ class Runner:
     script: str = ""
     # Tells the hook what to run.
     variables: Callable[[Selection], Mapping[str, str]] = lambda _: {}
-    # The tests in a source file, for a runner that selects by name.
-    names_in: Callable[[str, str], Iterable[str]] = lambda _path, _text: ()
+    # The tests in a source file, for a runner that selects by name. None if they cannot be known from its text.
+    names_in: Callable[[str, str], Iterable[str] | None] = lambda _path, _text: ()
     # Output that means failed tests, where the hook has made the runner exit 0 despite them.
     failure_sign: bytes = b""
-    # Splits a source file that holds its own tests into code and tests.
-    split: Callable[[str, bytes], tuple[bytes, bytes] | None] = lambda _path, _data: None
 
 
 def read_rows(data: bytes) -> Iterator[Test]:

@@ -5,9 +5,11 @@ import json
 import posixpath
 import re
 import shlex
+from pathlib import Path
 
 from ....errors import Stop
 from ....receipts.plan import Dependency
+from ....sandbox.files import locate, read_bytes
 from .. import ci
 from ..committed import Folder, dig
 from ..part import DOWNLOADS, Part, Stack, commands, shell
@@ -55,6 +57,8 @@ def find_checks(
     in_ci = [words[0] for words in ci.arguments_after(folder, rf"(?:{'|'.join(MANAGERS)})(?: run)?") if words]
     names = [name for name in (*TEST_SCRIPTS, *(name for name in in_ci if "test" in name)) if name in scripts]
     tests = [f"{run} {name}" for name in dict.fromkeys(names) if "no test specified" not in scripts[name]][:3]
+    if "posttest" in scripts and manager.program == "npm":  # often an audit, which needs a network
+        tests.append("npm test --ignore-scripts")
     needed = {**dig(package, "dependencies"), **dig(package, "devDependencies")}
     tests += [f"{manager.run_binary} {command}" for name, command in TEST_COMMANDS.items() if name in needed][:1]
     if members and folder.mentions(rb'"test"\s*:', *members):
@@ -94,8 +98,13 @@ def read(folder: Folder) -> Part:
     install = manager.locked if folder.matching(*manager.locks) else manager.unlocked
 
     def add(dependency: Dependency) -> str:
+        spec = f"{dependency.name}@{dependency.version or 'latest'}"
         flags = [manager.no_scripts, *(["-D"] if dependency.dev else [])]
-        return f"{manager.add} {' '.join(flags)} {shlex.quote(f'{dependency.name}@{dependency.version}'.rstrip('@'))}"
+        return f"{manager.add} {' '.join(flags)} {shlex.quote(spec)}"
+
+    def version_of(installed: Path, name: str) -> str:
+        path = locate(installed / "tree", folder.whole(f"node_modules/{name}/package.json"))
+        return str(dig(json.loads(read_bytes(installed / "tree", path, 1 << 20)), "version"))
 
     # Optional downloads, of a browser for example, fail where only a registry is in reach.
     retries = [f"{command} {manager.no_scripts}".strip() for command in (install, manager.lenient) if command]
@@ -123,6 +132,7 @@ def read(folder: Folder) -> Part:
         programs=["/opt/node/bin", f"/workspace/{folder.whole('node_modules/.bin')}"],
         checks=checks,
         add=add,
+        version_of=version_of,
     )
     refresh_before_checks(part, folder, packages, manager)
     if "patch-package" in str(dig(package, "scripts", "postinstall")):

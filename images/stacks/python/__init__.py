@@ -4,13 +4,15 @@ import posixpath
 import re
 import shlex
 from collections.abc import Callable
+from functools import partial
+from pathlib import Path
 
 from ....receipts.plan import Dependency
 from ..committed import Folder, dig
 from ..part import DOWNLOADS, INSTALLED, Part, Stack
 from . import checks
 from .managers import MANAGERS, Manager, credentials, find_manager, uv_group
-from .needs import Needs
+from .needs import LISTS, Needs
 
 VERSIONS = ("3.12", "3.13", "3.14", "3.11", "3.10", "3.9", "3.8")
 DEFAULT_BASE = f"python:{VERSIONS[0]}-slim"
@@ -54,14 +56,25 @@ def _adder(manager: Manager | None, needs: Needs) -> Callable[[Dependency], str]
         version = f"=={dependency.version}" if dependency.version[:1].isdigit() else dependency.version
         spec = shlex.quote(dependency.name + version)
         if manager:
-            return f"{manager.add}{manager.for_development(needs) if dependency.dev else ''} {spec}"
+            newest = manager.newest.format(name=shlex.quote(dependency.name.partition("[")[0]), spec=spec)
+            flags = manager.for_development(needs) if dependency.dev else ""
+            return f"{manager.add}{flags} {spec if version else newest}"
         if not needs.is_dynamic and dig(needs.pyproject, "project"):
             return f"uv add -q --frozen{uv_group(needs) if dependency.dev else ''} {spec}"
-        name = shlex.quote(needs.requirement_files[-1 if dependency.dev else 0])
-        return f'[ -z "$(tail -c 1 {name})" ] || echo >> {name}; echo {spec} >> {name}'
+        lists = [needs.requirement_files[-1 if dependency.dev else 0], *needs.folder.matching(*LISTS)]
+        script = Path(__file__).with_name("set_requirement.py").read_text()
+        return shlex.join(["python3", "-c", script, dependency.name, version, *dict.fromkeys(lists)])
 
     has_a_list = needs.requirement_files and not needs.is_package
     return add if manager or has_a_list or (dig(needs.pyproject, "project") and not needs.is_dynamic) else None
+
+
+def _installed_version(venv: str, installed: Path, name: str) -> str:
+    from packaging.utils import canonicalize_name
+
+    found = (path.stem.partition("-") for path in installed.glob(f"opt/{venv}/lib/*/site-packages/*.dist-info"))
+    wanted = canonicalize_name(name.partition("[")[0])
+    return next((version for own, _, version in found if canonicalize_name(own) == wanted), "")
 
 
 def read(folder: Folder) -> Part:
@@ -88,6 +101,7 @@ def read(folder: Folder) -> Part:
         programs=[f"{venv}/bin"],
         checks=checks.checks(folder, f"{venv}/bin/" if folder.path else ""),
         add=_adder(manager, needs),
+        version_of=partial(_installed_version, venv.removeprefix(f"{INSTALLED}/")),
     )
     part.fetch += [manager.install(needs)] if manager else _unlocked_install(needs)
     for name, spec in checks.tools(folder).items():

@@ -23,6 +23,8 @@ class Manager:
     # The command that installs the dependencies, but not the project, into the active virtual environment.
     install: Callable[[Needs], str]
     add: str
+    # What `add` takes for the newest version of a package, which the lock file may hold an older one of.
+    newest: str = "{spec}"
     # The flags of `add` that put a package where the project keeps what its tests need.
     for_development: Callable[[Needs], str] = lambda _: " --dev"
     # The project's other files that its install reads, and the user's that name private indexes.
@@ -47,6 +49,7 @@ UV = Manager(
     lock="uv.lock",
     install=_install_with_uv,
     add="uv add -q --no-sync",
+    newest="--upgrade-package {name} {spec}",
     for_development=uv_group,
     project_files=("uv.toml",),
     user_files=(UV_SETTINGS,),
@@ -64,6 +67,7 @@ POETRY = Manager(
     is_declared=lambda needs: bool(dig(needs.pyproject, "tool", "poetry", "dependencies")),
     install=_install_with_poetry,
     add="uvx -q poetry add -n --lock",
+    newest="{spec}@latest",
     for_development=lambda needs: needs.flags("--group", needs.poetry_groups[:1] or ["dev"]),
     project_files=("poetry.toml",),
     user_files=(".config/pypoetry/auth.toml",),

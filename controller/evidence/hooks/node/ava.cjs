@@ -1,6 +1,5 @@
 // Listens to AVA's run, beside the project's own reporter. AVA has no stable way in, so its `Api` class is wrapped.
 'use strict';
-const fs = require('fs');
 const Module = require('module');
 const { pathToFileURL } = require('url');
 const report = require('./report.cjs');
@@ -59,8 +58,10 @@ function wrap({ prototype }) {
   const { run } = prototype;
   prototype.run = async function (...words) {
     if (!process.env.TABILET_REPORTS) return run.apply(this, words);
-    const { path, done } = report.claim('node');
     const events = [];
+    let isOver = false;
+    // The last events arrive after the run has returned.
+    report.claimRows(() => isOver && rowsOf(events));
     this.options.failFast = false; // a known failure must not keep the other tests from running
     const keep = (event) => /^(stats|worker-std(out|err))$/.test(event.type) || events.push(event);
     // A listener would see the plan only after the reporter has.
@@ -73,11 +74,7 @@ function wrap({ prototype }) {
       return emit.call(this, name, plan);
     };
     const status = await run.apply(this, words);
-    // The last events arrive after the run has returned.
-    process.on('exit', () => {
-      fs.writeFileSync(path, JSON.stringify(rowsOf(events)));
-      done();
-    });
+    isOver = true;
     return status;
   };
 }

@@ -19,6 +19,8 @@ const RUNNERS = [
   [/\/node_modules\/ava\/cli\.js$/, () => require('./ava.cjs').joinCommonJs()],
   [/^(.*\/vitest)\/(vitest\.mjs|dist\/cli\.m?js)$/, (folder) => require('./jest.cjs').joinVitest(folder)],
   [/\/(jest|jest-cli)\/bin\/jest\.js$|\/react-scripts\/scripts\/test\.js$/, () => require('./jest.cjs').joinJest()],
+  [/\/node_modules\/tap\/(dist\/esm\/run\.mjs|bin\/run\.js)$/, () => require('./tap.cjs').joinTap()],
+  [/\/(@playwright\/test|playwright)\/cli\.js$/, () => require('./playwright.cjs').join()],
 ];
 
 if (process.env.TABILET_REPORTS && require('worker_threads').isMainThread) {
@@ -26,4 +28,5 @@ if (process.env.TABILET_REPORTS && require('worker_threads').isMainThread) {
   const [pattern, join] = RUNNERS.find(([known]) => known.test(path)) || [];
   if (process.execArgv.includes('--test')) require('./node-test.cjs').join();
   else if (join) join(path.match(pattern)[1]);
+  else require('./tap.cjs').awaitTape();
 }

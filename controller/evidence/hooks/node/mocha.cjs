@@ -1,10 +1,9 @@
 // Listens to Mocha's runner, beside the project's own reporter.
 'use strict';
-const fs = require('fs');
 const { resolve } = require('path');
 const report = require('./report.cjs');
 
-function listen(runner, { path, done }) {
+function listen(runner, run) {
   const rows = [];
   const add = (test, outcome, error) => {
     const file = report.relative(test.file || (test.parent && test.parent.file));
@@ -15,8 +14,7 @@ function listen(runner, { path, done }) {
   runner.on('pending', (test) => add(test, 'skipped'));
   runner.on('fail', (test, error) => add(test, test.type === 'hook' ? 'unloaded' : 'failed', error));
   runner.prependListener('end', () => {
-    fs.writeFileSync(path, JSON.stringify(rows));
-    done();
+    run.rows = rows;
   });
 }
 
@@ -28,7 +26,8 @@ exports.join = (folder) => {
 
   function begin(mocha) {
     if (!process.env.TABILET_REPORTS) return;
-    claimed = report.claim('node');
+    const ours = (claimed = {});
+    report.claimRows(() => ours.rows);
     mocha.bail(false); // a known failure must not keep the other tests from running
     const setUp = [].concat(mocha.options.file || []).map((file) => resolve(file));
     if (report.only) mocha.files = mocha.files.filter((file) => [...setUp, ...report.only].includes(resolve(file)));

@@ -27,7 +27,7 @@ module.exports = async function* (events) {
 
 module.exports.join = () => {
   if (!process.allowedNodeEnvironmentFlags.has('--test-reporter')) return;
-  const { path, done } = report.claim('node');
+  const path = report.claimRows();
   const given = (pattern) => process.execArgv.some((word) => pattern.test(word));
   const options = [
     ...process.execArgv,
@@ -40,6 +40,5 @@ module.exports.join = () => {
   let status = 0;
   if (files && !files.length) require('fs').writeFileSync(path, '[]');
   else status = spawnSync(process.execPath, [...options, ...(files || process.argv.slice(1))], { stdio: 'inherit' }).status;
-  done();
   process.exit(status === null ? 1 : status);
 };

@@ -5,6 +5,8 @@ from __future__ import annotations
 import os
 from typing import Any
 
+TESTS_FAILED, NO_TESTS = 1, 5
+
 
 class Plugin:
     def __init__(self, report: Any, config: Any) -> None:
@@ -16,6 +18,10 @@ class Plugin:
         # A known failure must not keep the other tests from running.
         config.option.continue_on_collection_errors = True
         config.option.maxfail = 0
+        if hasattr(config, "invocation_params"):  # xdist's workers read the arguments again
+            words = list(config.invocation_params.args)
+            words.insert(words.index("--") if "--" in words else len(words), "--maxfail=0")
+            object.__setattr__(config.invocation_params, "args", tuple(words))
         if self._report.only is not None:  # xdist's workers would not know the selection
             config.option.dist = "no"
             config.option.tx = []
@@ -49,10 +55,15 @@ class Plugin:
         in_source = path.endswith(".py") and str(report.location[2]).startswith("[doctest]")
         message = report.longreprtext if report.failed else ""
         function = path + separator + name.partition("[")[0]
-        self._report.add(report.nodeid, outcome, function, "" if in_source else self._file(path), message)
+        file = "" if in_source else self._file(path)
+        if report.failed and hasattr(report, "context"):
+            self._report.add(f"{path}::{report.head_line}", outcome, report.nodeid, file, message)
+            message = ""
+        self._report.add(report.nodeid, outcome, function, file, message)
 
-    def pytest_sessionfinish(self) -> None:
-        self._report.end()
+    def pytest_sessionfinish(self, session: Any) -> None:
+        if self._report.end() and session.exitstatus in (TESTS_FAILED, NO_TESTS):
+            session.exitstatus = 0
 
     def pytest_unconfigure(self) -> None:
         self._report.release()

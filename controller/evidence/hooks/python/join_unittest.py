@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import traceback
 from typing import Any
@@ -18,11 +19,24 @@ OUTCOMES = {
 
 
 def _file_of(test: Any) -> str:
+    if _is_load_failure(test):
+        module = _id_of(test)
+        unloaded = os.path.abspath(module.replace(".", "/") + ".py")
+        loaded = sys.modules.get(module) or sys.modules.get(module.rpartition(".")[0])
+        is_of_a_class = type(test).__name__ == "_ErrorHolder"
+        return str(getattr(loaded, "__file__", "")) if is_of_a_class else unloaded if os.path.exists(unloaded) else ""
     return str(getattr(sys.modules.get(type(test).__module__), "__file__", None) or "")
 
 
 def _is_load_failure(test: Any) -> bool:
     return type(test).__name__ in ("_FailedTest", "_ErrorHolder")
+
+
+def _id_of(test: Any) -> str:
+    """For what did not load, the module or class, with which the IDs of its tests would start."""
+    if type(test).__name__ == "_FailedTest":
+        return str(test._testMethodName)
+    return str(test.id().partition("(")[2].rstrip(")") if _is_load_failure(test) else test.id())
 
 
 def _keep_selected(suite: Any, files: set[str]) -> None:
@@ -32,7 +46,7 @@ def _keep_selected(suite: Any, files: set[str]) -> None:
             return True
         if _is_load_failure(test):
             return any(path.endswith(test._testMethodName.replace(".", "/") + ".py") for path in files)
-        return _file_of(test) in files
+        return (test._dt_test.filename if hasattr(test, "_dt_test") else _file_of(test)) in files
 
     for inner in getattr(suite, "subsuites", ()):
         _keep_selected(inner, files)
@@ -48,9 +62,11 @@ def _listen(result: Any, method: str, report: Any) -> None:
         if not is_subtest and (error or method != "addSubTest"):
             outcome = "unloaded" if error and _is_load_failure(test) else OUTCOMES[method]
             message = "".join(traceback.format_exception(*error)) if error else ""
-            if method == "addSubTest":
-                message = f"{details[0]}\n{message}"
-            report.add(test.id(), outcome, "", report.relative(_file_of(test)), message)
+            file = report.relative(_file_of(test))
+            if method == "addSubTest":  # a row of its own, so that one that is known to fail hides no other
+                report.add(details[0].id(), outcome, test.id(), file, message)
+                message = ""
+            report.add(_id_of(test), outcome, "", file, message)
         return original(test, *details)
 
     setattr(result, method, heard)
@@ -78,7 +94,8 @@ def join(module: Any, report_class: Any) -> None:
         report.begin()
         try:
             result = run(runner, suite)
-            report.end()
+            if report.end():
+                result.failures, result.errors, result.unexpectedSuccesses = [], [], []
             return result
         finally:
             runner._makeResult = make_result

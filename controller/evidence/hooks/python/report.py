@@ -39,7 +39,9 @@ class Report:
         if name not in self._rows or WORSE[outcome] > WORSE[self._rows[name][1]]:
             self._rows[name] = [name, outcome, "" if function == name else function, file, message[-4000:]]
 
-    def end(self) -> None:
+    def end(self) -> bool:
+        """True if the runner is to exit 0, so that all after it still runs. The host judges the failures."""
         with open(self._path, "w") as file:
             file.write(json.dumps(list(self._rows.values())))
         open(self._path + ".done", "w").close()
+        return self.only is not None or any(WORSE[row[1]] == WORSE["failed"] for row in self._rows.values())
