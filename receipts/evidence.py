@@ -6,6 +6,7 @@ from typing import Literal
 from .stored import Frozen, Text
 
 Phase = Literal["baseline", "prepare", "red", "green", "old_tests", "repeat"]
+OldTests = Literal["kept", "extended", "rewritten"]
 
 
 class TestCounts(Frozen):
@@ -60,8 +61,8 @@ class TestEvidence(Frozen):
     # How many of those were there before.
     old_in_red: int = 0
     outdated: Sequence[OutdatedTest] = []
-    # Whether it changed or removed lines of old tests, so that later commits must be held to the text before it.
-    rewrites_tests: bool = False
+    # What it did to the old files that judge. Later commits are held to the text from before a rewrite.
+    old_tests: OldTests = "extended"
     known_failures: Sequence[Text] = []
     flaky: Sequence[Text] = []
     omitted: Mapping[str, int] = {}

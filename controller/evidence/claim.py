@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from ...errors import Refusal
-from ...receipts.evidence import CheckRun, OutdatedTest, TestEvidence
+from ...receipts.evidence import CheckRun, OldTests, OutdatedTest, TestEvidence
 from ...receipts.plan import Check
 from ..text import plural, preview
 from .checker import Attempt, Checker, Job
@@ -56,7 +56,7 @@ class Proof:
     passed: set[str] = field(default_factory=set)
     red_then_green: list[str] = field(default_factory=list)
     old_in_red: int = 0
-    rewrites_tests: bool = False
+    old_tests: OldTests = "kept"
     known_failures: list[str] = field(default_factory=list)
     flaky: list[str] = field(default_factory=list)
 
@@ -69,7 +69,7 @@ class Proof:
         return TestEvidence.model_validate(
             {name: [test[:300] for test in tests[:MOST_LISTED]] for name, tests in lists.items()}
             | {"passed": len(self.passed), "outdated": declared}
-            | {"old_in_red": self.old_in_red, "rewrites_tests": self.rewrites_tests}
+            | {"old_in_red": self.old_in_red, "old_tests": self.old_tests}
             | {"omitted": {name: len(tests) - MOST_LISTED for name, tests in lists.items() if tests[MOST_LISTED:]}}
         )
 

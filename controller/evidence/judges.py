@@ -30,16 +30,25 @@ CODE = re.compile(
     r"\.(pyi?|pyx|[cm]?[jt]sx?|vue|svelte|go|rs|java|kts?|scala|c|cc|cpp|cxx|h|hh|hpp|cs|rb|php|swift|exs?|lua|dart|sh)$"
 )
 PROSE = re.compile(r"\.(md|rst|adoc)$")
+_MANIFEST = re.compile(
+    r"(^|/)(go\.(mod|sum)|pom\.xml|package\.json|(pyproject|Cargo)\.toml|setup\.cfg|tox\.ini|.*requirements.*\.txt)$"
+    r"|[.-]lock(\.\w+)?$"
+)
 _HELPER = re.compile(r"conftest|__init__|helper|util|fixture|setup|support|common", re.IGNORECASE)
 _HAS_A_TEST = re.compile(r"\bdef test|\bclass Test|TestCase\b|\bassert\b|@Test")
 # These are folders of tests only where a report shows one in them. A library may offer its users a package `test`.
 _MAY_BE_OF_TESTS = re.compile(r"(?:^|.*?/)(?:specs?|e2e|testing|integration)/|.*/test/(?=.*\.py$)")
+SUBMODULE = "160000"
 WHOLE_FILES = 1 << 30
 
 
 def is_of_tests(path: str, globs: Sequence[str] = ()) -> bool:
     """By its name alone."""
     return bool(HOLDS_TESTS.search(path) or TEST_FOLDER.match(path) or SERVES_TESTS.search(path) or covers(globs, path))
+
+
+def _may_be_a_sample(path: str) -> bool:
+    return bool(SAMPLES.search(path)) or not (CODE.search(path) or PROSE.search(path) or _MANIFEST.search(path))
 
 
 class Role(Enum):
@@ -77,7 +86,7 @@ class SortedChange:
         self._steps = Steps(git, (old, new), checks)
         self._globs = globs
         self._reported = reported
-        self.changes = git.changes(old, new)
+        self.changes = [one for one in git.changes(old, new) if SUBMODULE not in (one.old_mode, one.new_mode)]
         self._texts: dict[str, tuple[str, str]] = {}
         self._load([change.path for change in self.changes if CODE.search(change.path)])
         by_name = {change.path: self._by_name(change) for change in self.changes}
@@ -180,14 +189,9 @@ class SortedChange:
 
     def _by_use(self, changes: Sequence[Change]) -> list[Judge]:
         """Old data is the tests' if they name it or its folder, and the product does not."""
-        data = [one for one in changes if not one.added and (SAMPLES.search(one.path) or not CODE.search(one.path))]
-        data = [one for one in data if SAMPLES.search(one.path) or not PROSE.search(one.path)]
-        data = [one for one in data if SAMPLES.search(one.path) or not mixed.splice_for(posixpath.basename(one.path))]
+        data = [one for one in changes if not one.added and _may_be_a_sample(one.path)]
         names = {one.path: one.path.split("/")[::-1][:2] for one in data}
-        code = [
-            *(one.path for one in changes if one.path not in names),
-            *(one.path for one in self.judges if one.splice),
-        ]
+        code = [one.path for one in changes if one.path not in names] + [one.path for one in self.judges if one.splice]
         if not data or not any(map(CODE.search, code)):  # then the data is what is being judged
             return []
         named_by: dict[str, set[str]] = {}

@@ -68,11 +68,8 @@ def _outdated_tests(checker: Checker, case: Case, is_latest: bool) -> Iterator[s
         return
     told = {test.id for test in now.silenced} if is_latest else set()
     held = [one for one in case.before.values() if one.id not in told and (one.outcome == PASSED or now.passes(one))]
-    broken, trial = _broken(
-        checker,
-        case,
-        case.undeclared(one for one in held if one.outcome != SKIPPED and not edits.cannot_exist_alone(one)),
-    )
+    held = [test for test in held if test.outcome != SKIPPED and not edits.cannot_exist_alone(test)]
+    broken, trial = _broken(checker, case, case.undeclared(held))
     if broken:
         yield _told_of(checker, case, broken, trial)
 
@@ -127,9 +124,7 @@ def _unwatched_files(case: Case) -> list[str]:
     if not case.reference or not judges:
         return []
     if case.before or (case.reference.is_blind and case.after is not None):
-        judges = [
-            judge for judge in judges if judge.role == Role.STEPS or (judge.role == Role.CASES and not judge.splice)
-        ]
+        judges = [one for one in judges if one.role == Role.STEPS or (one.role == Role.CASES and not one.splice)]
     # A runner that reports has its own run with the old tests, which covers the helpers in its language.
     languages = {PurePosixPath(path).suffix for path in edits.watched}
     covered = {one.path for one in judges if one.role == Role.SERVES and PurePosixPath(one.path).suffix in languages}

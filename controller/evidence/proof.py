@@ -21,7 +21,7 @@ def prove(checker: Checker, claim: Claim, *, only_green: bool = False) -> Proof:
     """Raises a `Refusal` where the claim does not hold."""
     start_whole_runs(checker, claim)
     cases, edits = _cases(checker, claim, functools.partial(checker.on_record, phase="baseline"))
-    proof = Proof(rewrites_tests=edits.rewrites_tests)
+    proof = Proof(old_tests=edits.old_tests)
     if not only_green:
         _start_side_runs(checker, claim, cases, edits)
     require_green(checker, cases, proof)

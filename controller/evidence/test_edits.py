@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import PurePosixPath
 
 from ...globs import covers
+from ...receipts.evidence import OldTests
 from ...receipts.plan import Check
 from ...sandbox.git.working_copy import WorkingCopy
 from .definitions import SHARES_A_PROCESS, acts_on_loading, definitions
@@ -83,16 +84,14 @@ class TestEdits:
         return bool(set(old) - set(new))
 
     @cached_property
-    def rewrites_tests(self) -> bool:
-        """Whether any line of the old judges is gone."""
-
+    def old_tests(self) -> OldTests:
         def loses_a_line(judge: Judge) -> bool:
             old, new = self._change.texts(judge.path)
             if judge.splice:
                 old, new = judge.splice(new, old), judge.splice(new, new)
             return bool(Counter(old.split("\n")) - Counter(new.split("\n")))
 
-        return any(map(loses_a_line, self.old_judges))
+        return "rewritten" if any(map(loses_a_line, self.old_judges)) else "extended" if self.old_judges else "kept"
 
     # The trees.
 

@@ -61,14 +61,16 @@ def _earlier_texts(receipt: Receipt, check: Check, accepted: str) -> list[str]:
     while accepted in by_id:
         chain.append(by_id[accepted])
         accepted = chain[-1].parent
+    if all(commit.tests.old_tests == "kept" if commit.tests else not commit.checks for commit in chain):
+        return []
     last = accepted if accepted == receipt.plan.base and not check.provided_by else ""
     found = [last]
     for commit in reversed(chain):
-        found += [last] if commit.tests and commit.tests.rewrites_tests else []
+        found += [last] if commit.tests and commit.tests.old_tests == "rewritten" else []
         if any(run.name == check.name for run in commit.checks):
             found += [] if last else [commit.id]
             last = commit.id
-    return [commit for commit in dict.fromkeys(reversed(found)) if commit and chain and commit != chain[0].id]
+    return [commit for commit in dict.fromkeys(reversed(found)) if commit and commit != chain[0].id]
 
 
 def prove_head(ledger: Ledger, checker: Checker, checks: Sequence[Check]) -> Proof:
