@@ -7,7 +7,7 @@ restore=
 
 # The child starts before its command is known, which takes a fork and two execs off each turn.
 # It waits for one line on a pipe that has no name. `$nl` stands for a line break in it.
-command -p mkfifo /tmp/command && exec 3<>/tmp/command && command -p rm /tmp/command || exit 125
+command -p mkfifo /tmp/command 2>/dev/null && exec 3<>/tmp/command && command -p rm /tmp/command 2>/dev/null || exit 125
 CHILD='
 nl="
 "

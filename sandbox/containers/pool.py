@@ -112,7 +112,7 @@ class Pool:
             self._engine.jobs.submit(container.remove)
         raise not_ready(
             "Containers of this image end as soon as they start.",
-            "Use an image for this machine's architecture that has /bin/sh and /usr/bin/env.",
+            "Use an image for this machine's architecture that has /bin/sh and /usr/bin/env, with mkfifo and rm.",
         )
 
     def _retire(self, container: Container) -> None:

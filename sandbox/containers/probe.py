@@ -72,7 +72,7 @@ def probe_sandbox(pool: Containers) -> None:
         marker.unlink(missing_ok=True)
     if not any(lines) or (owner is None and any("/bin/sh" in line and "env" in line for line in lines)):
         raise not_ready(
-            "The image cannot run commands: it needs /bin/sh and /usr/bin/env.",
+            "The image cannot run commands: it needs /bin/sh and /usr/bin/env, with mkfifo and rm.",
             "Pass another `--image`, or run `tabilet image build`.",
         )
     if owner != os.getuid() or "git-writable" in lines:

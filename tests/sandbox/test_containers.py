@@ -166,7 +166,7 @@ def test_an_images_settings_change_nothing_but_its_tool_variables(open_pool, der
 
 
 @own_images
-@pytest.mark.parametrize("lost", ["/bin/sh", "/usr/bin/env"])
+@pytest.mark.parametrize("lost", ["/bin/sh", "/usr/bin/env", "/usr/bin/mkfifo"])
 def test_an_image_without_a_shell_or_env_is_refused(open_pool, derived_image, lost):
     with pytest.raises(Stop, match=r"needs /bin/sh and /usr/bin/env"):
         probe_sandbox(open_pool(derived_image(f"RUN rm {lost}")))
